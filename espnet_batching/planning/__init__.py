@@ -1,0 +1,1 @@
+"""Cost, cells, epochs and measures: arrays in, arrays out."""
