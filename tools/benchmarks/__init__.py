@@ -1,0 +1,1 @@
+"""Benchmarks: run ``python -m tools.benchmarks --help`` from the project's root."""
