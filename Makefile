@@ -1,0 +1,34 @@
+VENV ?= tools/venv
+BIN = $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+# Tracked or not yet added, but never inside a virtual environment or a recipe's output.
+SCRIPTS = .ci/run $(shell find tools egs -name 'venv*' -prune -o -name exp -prune \
+	-o -type f -name '*.sh' -print)
+
+.PHONY: demo test lint pytest bench matrix venv
+
+demo: venv
+	cd egs/mini_an4/asr1 && ./run.sh
+
+test: lint pytest
+
+lint: venv
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/shellcheck --external-sources --source-path=SCRIPTDIR $(SCRIPTS)
+
+pytest: venv
+	$(BIN)/python -m pytest $(ARGS)
+
+bench:
+	EXTRAS=recipes,bench tools/make_venv.sh $(VENV)
+	$(BIN)/python -m tools.benchmarks $(ARGS)
+
+matrix:
+	tools/matrix.sh $(ARGS)
+
+venv:
+	@tools/make_venv.sh $(VENV)
