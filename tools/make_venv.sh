@@ -46,6 +46,14 @@ wanted=$({ pwd -P && cat setup.cfg setup.py hook/*.p* tools/make_venv.sh; } | ck
 
 if [ "$(version_of "${venv}/bin/python")" = 3.11 ]; then
     tested=(espnet==202511 torch==2.11.0 torchaudio==2.11.0)
+    # That release imports g2p_en, which downloads these two at each start unless they
+    # exist. Nothing here uses phonemes, so empty archives keep the runs offline.
+    for archive in taggers/averaged_perceptron_tagger_eng corpora/cmudict; do
+        archive=${venv}/nltk_data/${archive}.zip
+        mkdir -p "$(dirname "${archive}")"
+        [ -e "${archive}" ] || "${venv}/bin/python" -c \
+            'import sys, zipfile; zipfile.ZipFile(sys.argv[1], "w").close()' "${archive}"
+    done
 else
     tested=(espnet==202611)
 fi

@@ -27,9 +27,9 @@ class Finished:
 
 
 class Started:
-    def __init__(self, function, args):
+    def __init__(self, function, args, context):
         self._log = tempfile.NamedTemporaryFile("r")  # noqa: SIM115
-        self.process = _CONTEXT.Process(
+        self.process = context.Process(
             target=_main, args=(self._log.name, dict(os.environ), function, args)
         )
         self.process.start()
@@ -44,9 +44,13 @@ class Started:
             return Finished(self.process.exitcode, self._log.read())
 
 
-def start(function, *args):
-    """Start `function(*args)`. It must be importable: from `support`, for instance."""
-    return Started(function, args)
+def start(function, *args, fresh=False):
+    """Start `function(*args)`. It must be importable: from `support`, for instance.
+
+    With `fresh`, it runs in a new interpreter, which has yet to import ESPnet.
+    """
+    context = multiprocessing.get_context("spawn") if fresh else _CONTEXT
+    return Started(function, args, context)
 
 
 def finish_all(started, timeout=300):

@@ -48,7 +48,7 @@ def record(folder, kill_at=None):
             os.kill(os.getpid(), signal.SIGKILL)
         rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
         tensors = {k: v.numpy().copy() for k, v in batch.items() if torch.is_tensor(v)}
-        keys = tuple(batch.get("utt_id", ()))
+        keys = tuple(batch.get("utt_id", now.get("keys", ())))
         with open(Path(folder, f"received.{rank}"), "ab") as file:
             pickle.dump(Batch(now["phase"], now["epoch"], rank, keys, tensors), file)
         return torch.nn.Module.__call__(model, *args, **batch)
@@ -87,6 +87,7 @@ def _follow_trainers(now):
             "phase": phase,
             "epoch": strategy.lightning_module.current_epoch + 1,
             "step": index,
+            "keys": batch[0],  # ESPnet3 does not pass them on to the model.
         }
 
     follow(Reporter, "observe", espnet)

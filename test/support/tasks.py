@@ -146,7 +146,7 @@ def arguments(task, corpus, output_dir, config=None):
 
 
 def supply_transducer_loss():
-    """Stand in for warp-transducer, which has to be compiled, with torchaudio's loss."""
+    """Let torchaudio's loss stand in for warp-transducer, which needs compiling."""
 
     def rnnt_loss(blank=0, reduction="mean", fastemit_lambda=0.0):
         from torchaudio.transforms import RNNTLoss
