@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 SCRIPTS = .ci/run $(shell find tools egs -name 'venv*' -prune -o -name exp -prune \
 	-o -type f -name '*.sh' -print)
 
-.PHONY: demo test lint pytest bench matrix venv
+.PHONY: demo test lint pytest installs bench matrix venv
 
 demo: venv
 	cd egs/mini_an4/asr1 && ./run.sh
@@ -22,6 +22,9 @@ lint: venv
 
 pytest: venv
 	$(BIN)/python -m pytest $(ARGS)
+
+installs: venv
+	$(BIN)/python -m pytest -m installs test/test_installs.py $(ARGS)
 
 bench:
 	EXTRAS=recipes,bench tools/make_venv.sh $(VENV)
