@@ -1,0 +1,1 @@
+"""The Python steps of the recipes. path.sh puts this package on the path."""

@@ -1,0 +1,2 @@
+maxlenratio: 10.0
+num_workers: 0
