@@ -16,7 +16,13 @@ from typing import Any
 from espnet2.train.trainer import Trainer
 
 from espnet_batching.integration.seams import wrap
-from espnet_batching.memory.meter import PeakMeter, device_of
+
+
+def tensor_meter(model: Any, optimizers: Any) -> Any:
+    # Imported late, so that a run without --memory holds none of it.
+    from espnet_batching.memory.meter import PeakMeter, device_of
+
+    return PeakMeter(device_of(model), model, optimizers)
 
 
 def main() -> None:
@@ -26,19 +32,18 @@ def main() -> None:
     )
     parser.add_argument("command", nargs=argparse.REMAINDER)
     args = parser.parse_args()
-    epochs: list[dict[str, float]] = []
+    epochs: list[dict[str, float | None]] = []
 
     def train(original: Any, trainer: type, **given: Any) -> Any:
-        model = given["model"]
-        meter = PeakMeter(device_of(model), model, given["optimizers"])
+        meter = args.memory and tensor_meter(given["model"], given["optimizers"])
         start = time.process_time()
-        with meter if args.memory else nullcontext():
+        with meter or nullcontext():
             result = original(trainer, **given)
         epochs.append(
             {
                 "cpu_seconds": time.process_time() - start,
                 "steps": given["reporter"].count,
-                "tensor_bytes": meter.peak,
+                "tensor_bytes": meter.peak if meter else None,
             }
         )
         return result
