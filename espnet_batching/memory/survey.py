@@ -84,7 +84,7 @@ def _approach(trials: Trials, corpus: Corpus, row: int, stones: Ints) -> bool:
         left = _growth(candidates, goal)
         left[safe_sizes(trials, candidates) < least] = np.inf
         if left.min() > 0.7 * _growth(taken, goal).min():
-            return trials.fit()(least, goal[:, 0]) <= trials.limit
+            return trials.fit()(least, goal[:, 0]) <= trials.target
         trials.take(corpus, np.repeat(stones[left.argmin()], least), whole_step=False)
     return True
 
