@@ -127,7 +127,9 @@ def _convert(value: Any, hint: Any, where: str) -> Any:
         if isinstance(hint, type) and dataclasses.is_dataclass(hint):
             return parse(hint, value, where)
         if origin in (dict, Mapping):
-            return {str(k): convert(v, args[1], f"{where}.{k}") for k, v in value.items()}
+            return {
+                str(k): convert(v, args[1], f"{where}.{k}") for k, v in value.items()
+            }
     if getattr(value, "ndim", None) == 1:
         value = value.tolist()
     is_list = isinstance(value, Sequence) and not isinstance(value, (str, bytes))

@@ -32,9 +32,24 @@ class Cost:
         total = np.multiply(lengths[0], self.linear[0], dtype=np.float64)
         for i in range(1, len(self.linear)):
             if self.linear[i]:
-                total = total + np.multiply(lengths[i], self.linear[i], dtype=np.float64)
+                total = total + np.multiply(
+                    lengths[i], self.linear[i], dtype=np.float64
+                )
         squares = [(i, i, weight) for i, weight in enumerate(self.quadratic)]
         for i, j, weight in [*squares, *self.product]:
             if weight:
-                total = total + np.multiply(lengths[i], lengths[j], dtype=np.float64) * weight
+                total = (
+                    total
+                    + np.multiply(lengths[i], lengths[j], dtype=np.float64) * weight
+                )
         return total + self.per_item if self.per_item else total
+
+    def streams(self) -> list[int]:
+        """The streams whose length changes the cost."""
+        used = {
+            i
+            for terms in (self.linear, self.quadratic)
+            for i, w in enumerate(terms)
+            if w
+        }
+        return sorted(used.union(*[(i, j) for i, j, weight in self.product if weight]))

@@ -1,0 +1,1 @@
+"""ESPnet samplers over the planner, and the table of batch types."""

@@ -1,0 +1,78 @@
+"""The cap on one rank's batch, and how to tell a user about it."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+from espnet_batching.errors import BatchingError
+from espnet_batching.planning.cost import Cost
+from espnet_batching.samplers.conf import CommonConf
+from espnet_batching.samplers.pricing import length_only, stream_index
+from espnet_batching.shapes import ShapeTable
+
+
+@dataclass(frozen=True)
+class Cap:
+    """The user set `option` to `value`, for `shared_by` ranks together.
+
+    One of the option's units is `scale` units of `cost`.
+    """
+
+    option: str
+    value: float
+    cost: Cost
+    unit: str
+    shared_by: int
+    world_size: int
+    scale: Fraction = Fraction(1)
+
+    def __post_init__(self) -> None:
+        if self.per_rank < 1:
+            raise BatchingError(
+                f"{self.option} is {self.value:,}, which leaves nothing for each of "
+                f"{self.shared_by} ranks. Raise it."
+            )
+
+    @property
+    def per_rank(self) -> int:
+        return int(Fraction(str(self.value)) * self.scale) // self.shared_by
+
+    def value_for(self, cost: float) -> str:
+        """The least value of the option under which a batch may cost this much."""
+        value = math.ceil(cost) * self.shared_by / self.scale
+        return (
+            f"{int(value):,}"
+            if value.denominator == 1
+            else f"{math.ceil(value * 100) / 100:,}"
+        )
+
+    def __str__(self) -> str:
+        notes = [] if self.scale == 1 else [f"{self.option} {self.value:,g}"]
+        text = f"{self.per_rank:,} {self.unit}"
+        if self.world_size > 1:
+            text += " per rank"
+            total = self.per_rank * self.world_size
+            total = int(self.value) if self.shared_by > 1 and self.scale == 1 else total
+            notes.append(f"{total:,} in all on {self.world_size} ranks")
+        return f"{text} ({'; '.join(notes)})" if notes else text
+
+
+def seconds_cap(
+    table: ShapeTable, conf: CommonConf, shared_by: int, world_size: int
+) -> Cap:
+    """The cap that `max_seconds` sets. Fractions keep 0.3 s at 0.01 s exactly 30 frames."""
+    assert conf.max_seconds is not None
+    cost = length_only(table, stream_index(table, "speech", "batch_conf.max_seconds"))
+    if conf.sample_rate is not None:
+        unit, scale = "samples", Fraction(str(conf.sample_rate))
+    else:
+        unit, scale = "frames", 1 / Fraction(str(conf.frame_shift))
+    return Cap(
+        "batch_conf.max_seconds",
+        conf.max_seconds,
+        cost,
+        unit,
+        shared_by,
+        world_size,
+        scale,
+    )
