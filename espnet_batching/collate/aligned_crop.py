@@ -9,6 +9,7 @@ import numpy as np
 from torch.utils.data import get_worker_info
 
 from espnet_batching.collate.common import Batch, Utterance
+from espnet_batching.collate.ordering import Ordering
 from espnet_batching.collate.pad import as_batch
 from espnet_batching.collate.windows import check_window, place_windows
 from espnet_batching.errors import BatchingError, did_you_mean
@@ -105,10 +106,9 @@ class CroppingCollate:
 
     collate: Callable[[list[Utterance]], Batch]
     conf: CropConf
+    ordering: Ordering
     seed: int = 0
     rank: int = 0
-    sort_by: str | None = None
-    descending: bool = True
     _epoch: int = field(default=0, init=False, repr=False)
     _calls: int = field(default=0, init=False, repr=False)
 
@@ -123,12 +123,4 @@ class CroppingCollate:
         keys = zlib.crc32(repr([key for key, _ in utterances]).encode())
         place = (self.rank, worker.id if worker else 0, self._calls, keys)
         rng = np.random.default_rng([self.seed % 2**32, self._epoch % 2**32, *place])
-        cropped = self.conf.crop(utterances, rng)
-        name = leading_stream(cropped[0][1], self.sort_by)
-        cropped.sort(key=lambda pair: len(pair[1][name]), reverse=self.descending)
-        return self.collate(cropped)
-
-
-def leading_stream(sample: dict[str, np.ndarray], preferred: str | None) -> str:
-    """The stream that a batch is sorted by: the first shape file's, else the first."""
-    return preferred if preferred and preferred in sample else next(iter(sample))
+        return self.collate(self.ordering.sort(self.conf.crop(utterances, rng)))

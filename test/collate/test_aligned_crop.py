@@ -6,6 +6,7 @@ from torch.utils.data import DataLoader
 
 from espnet_batching.collate import CommonCollate
 from espnet_batching.collate.aligned_crop import CropConf, CroppingCollate
+from espnet_batching.collate.ordering import Ordering
 from espnet_batching.errors import BatchingError
 
 MIX = ("speech_mix", "speech_ref1")
@@ -21,8 +22,9 @@ def mixtures(count=8):
     ]
 
 
-def cropper(epoch=1, **options):
-    collate = CroppingCollate(CommonCollate(), CropConf(MIX), **options)
+def cropper(epoch=1, descending=True, **options):
+    ordering = Ordering(descending=descending)
+    collate = CroppingCollate(CommonCollate(), CropConf(MIX), ordering, **options)
     collate.set_epoch(epoch)
     return collate
 
