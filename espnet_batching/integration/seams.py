@@ -1,4 +1,4 @@
-"""Wraps ESPnet's functions in place, and notices when one is no longer as we know it."""
+"""Wraps ESPnet's functions in place, and notices when one has changed."""
 
 import functools
 import inspect
