@@ -1,0 +1,152 @@
+"""A training's corpus and options, on which any batch type can be tried."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from espnet_batching.errors import BatchingError, did_you_mean
+from espnet_batching.integration import usage
+from espnet_batching.options import at_least, convert
+from espnet_batching.planning.arrays import Array
+from espnet_batching.planning.cost import Cost
+from espnet_batching.planning.measures import measure
+from espnet_batching.report import stock
+from espnet_batching.report.job import Job
+from espnet_batching.report.scores import Score, score
+from espnet_batching.report.streams import is_text
+from espnet_batching.samplers.batch_types import BATCH_TYPES
+from espnet_batching.samplers.planned import PlannedSampler
+from espnet_batching.samplers.pricing import price
+from espnet_batching.samplers.request import Request
+from espnet_batching.shapes import ShapeTable, read_shapes
+
+Changes = Mapping[str, Any]
+
+_TYPES = (*stock.BY_BINS, *stock.BY_SIZE, "budget", "bucket")
+_UTTERANCES_PER_RANK = 32
+
+
+class Training:
+    """`notes` gathers what was assumed on the way. Costs are in bins, on one rank."""
+
+    def __init__(self, job: Job) -> None:
+        self.config = dict(job.config)
+        self.world_size = job.world_size
+        self.notes = list(job.streams.notes)
+        self.batch_type = self._batch_type()
+        found = Request.from_config(self.config, train=True)
+        table = read_shapes(job.streams.files, found.utt2category_file)
+        self.table = self._with_vocabulary(table, job.streams.vocabulary)
+        request = self.request({})
+        self.lengths, self.cost = price(self.table, stretch=request.stretch)
+        self.costliest = math.ceil(self.cost(self.lengths).max())
+        for stream, factor in (request.stretch or {}).items():
+            self.notes.append(
+                f"Augmentation can make {stream} {factor:.3g} times as long; all "
+                "figures are for that case."
+            )
+        self._fill_in_options()
+
+    def request(self, changes: Changes) -> Request:
+        """What ESPnet would ask of a sampler, with some options changed."""
+        return Request.from_config(
+            {**self.config, **changes},
+            train=True,
+            shape_files=self.table,
+            world_size=self.world_size,
+        )
+
+    def plan(self, changes: Changes) -> PlannedSampler:
+        """The `budget` or `bucket` sampler of this training."""
+        batch_type = changes.get("batch_type", self.batch_type)
+        sampler = BATCH_TYPES[batch_type].from_request(self.request(changes))
+        assert isinstance(sampler, PlannedSampler)
+        return sampler
+
+    def score_plan(self, sampler: PlannedSampler, options: dict[str, Any]) -> Score:
+        """The figures are the sampler's own, which the training log shows too."""
+        return score(
+            sampler.name,
+            options,
+            sampler.figures(),
+            table=self.table,
+            lengths=sampler.lengths,
+            cost=sampler.cost,
+            epochs=[sampler.epoch(1, rank) for rank in range(self.world_size)],
+        )
+
+    def score_stock(self, changes: Changes, lengths: Array, cost: Cost) -> Score:
+        """Score one of ESPnet's types, with no cap to compare it with yet."""
+        batch_type = changes.get("batch_type", self.batch_type)
+        request, config = self.request(changes), {**self.config, **changes}
+        epochs, following = stock.stock_epochs(batch_type, self.table, request, config)
+        number = "batch_bins" if batch_type in stock.BY_BINS else "batch_size"
+        return score(
+            batch_type,
+            {number: at_least(getattr(request, number), 1, number)},
+            measure(lengths, cost, None, epochs, following),
+            table=self.table,
+            lengths=lengths,
+            cost=cost,
+            epochs=epochs,
+        )
+
+    def _batch_type(self) -> str:
+        config = self.config
+        iterator = config.get("iterator_type") or "sequence"
+        if iterator != "sequence":
+            raise BatchingError(
+                f"iterator_type is {iterator!r}, which forms its own batches. Only "
+                "those of iterator_type 'sequence' follow from the shape files."
+            )
+        # ESPnet's default is folded, but without a config there is none to follow.
+        default = "folded" if set(config) - {"batch_bins"} else "numel"
+        name = config.get("batch_type") or default
+        if name not in _TYPES:
+            raise BatchingError(
+                f"batch_type is {name!r}.{did_you_mean(name, _TYPES)} These can be "
+                f"scored: {', '.join(_TYPES)}."
+            )
+        if config.get("batch_conf"):
+            usage.check_takes_conf(name)
+        usage.check_keeps_batches(name, config.get("shuffle_within_batch", False))
+        return str(name)
+
+    def _with_vocabulary(
+        self, table: ShapeTable, sizes: Mapping[str, int]
+    ) -> ShapeTable:
+        widths = table.widths.copy()
+        for i, name in enumerate(table.streams):
+            if widths[i].max() > 1 or not is_text(name):
+                continue
+            if name in sizes:
+                widths[i] = sizes[name]
+                note = f"is multiplied by the {sizes[name]:,} tokens of the token list"
+            else:
+                note = "has no vocabulary size, which recipes append: a token is 1 bin"
+            self.notes.append(f"{table.paths[i]} {note}.")
+        return dataclasses.replace(table, widths=widths)
+
+    def _fill_in_options(self) -> None:
+        """Supply what a recipe or the user would still add on the command line."""
+        config = self.config
+        if not config:
+            mean = self.cost(self.lengths).mean()
+            bins = max(_UTTERANCES_PER_RANK * mean, self.costliest) * self.world_size
+            unit = 10 ** max(len(str(int(bins))) - 2, 0)
+            config["batch_bins"] = max(math.ceil(bins / unit) * unit, 1)
+            self.notes.append(
+                f"This batch_bins holds about {_UTTERANCES_PER_RANK} average "
+                "utterances on each GPU. Give yours with --batch_bins or --config."
+            )
+        if self.batch_type != "folded":
+            return
+        if not config.get("fold_length"):
+            config["fold_length"] = usual = stock.usual_fold_lengths(self.table)
+            self.notes.append(
+                f"fold_length is taken to be {usual}, as in ESPnet's recipes. If yours "
+                "passes others, give them with --fold_length."
+            )
+        folds = convert(config["fold_length"], list[int], "fold_length")
+        config["fold_length"] = [at_least(n, 1, "fold_length") for n in folds]
