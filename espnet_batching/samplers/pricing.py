@@ -68,7 +68,13 @@ def price(
         )
         product.append((i, j, weight))
     quadratic = tuple(squares.get(i, 0.0) for i in streams) if squares else ()
-    return lengths, Cost(tuple(linear), quadratic, tuple(product), conf.per_item)
+    cost = Cost(tuple(linear), quadratic, tuple(product), conf.per_item)
+    if given and not cost.streams() and not cost.per_item:
+        raise BatchingError(
+            f"batch_conf.cost.linear is {conf.linear}, so a batch costs nothing. Give "
+            "some term a weight above 0."
+        )
+    return lengths, cost
 
 
 def length_only(table: ShapeTable, stream: int) -> Cost:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from espnet_batching.errors import BatchingError, first_few
 from espnet_batching.shapes.arrow import Array, numbers, string_parts, strings, take
-from espnet_batching.shapes.lines import Block
+from espnet_batching.shapes.lines import Block, read_blocks
 
 _CHUNK = 1 << 16
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -171,6 +171,14 @@ class KeyCollector:
         offsets, data = string_parts(keys)
         self._data += data.data
         self._sizes += np.diff(offsets).astype(np.uint16).data
+
+
+def read_keys(path: str) -> Keys:
+    """The first field of each line, whether or not more follows."""
+    collector = KeyCollector(path, None)
+    for block, _ in read_blocks(path, "utt1", lambda block: None):
+        collector.add(block)
+    return collector.finish("utt1")
 
 
 def _hash(keys: pa.Array) -> Array:

@@ -42,7 +42,10 @@ class Block:
 def read_blocks(
     path: str, example: str, parse: Callable[[Block], T]
 ) -> Iterator[tuple[Block, T]]:
-    """Yield each block with `parse(block)`, in order. `example` is a valid line."""
+    """Yield each block with `parse(block)`, in order.
+
+    `example` is a valid line. If it is a key alone, lines need no value.
+    """
 
     def work(data: bytes, ends: Array, first_line: int) -> list[tuple[Block, T]]:
         block = _split(path, example, data, ends, first_line)
@@ -112,15 +115,19 @@ def _check_limits(path: str, ends: Array, first_line: int) -> None:
 
 def _split(path: str, example: str, data: bytes, ends: Array, first_line: int) -> Block:
     lines = pc.utf8_trim_whitespace(strings(np.append(0, ends).astype(np.int32), data))
-    split = pc.ascii_split_whitespace if data.isascii() else pc.utf8_split_whitespace
+    # The ASCII kernel is four times faster, but knows fewer of Python's white spaces.
+    plain = data.isascii() and not any(byte in data for byte in b"\x1c\x1d\x1e\x1f")
+    split = pc.ascii_split_whitespace if plain else pc.utf8_split_whitespace
     fields = split(lines, max_splits=1)
     rows = np.flatnonzero(numbers(pc.binary_length(lines)))
     starts = numbers(fields.offsets)
     alone = rows[np.diff(starts)[rows] < 2]
-    if len(alone):
+    if len(alone) and len(example.split()) > 1:
         raise BatchingError(
             f"{path}:{first_line + alone[0]}: {lines[alone[0]].as_py()!r} lacks a field. "
             f"A line is a key, white space and a value, such as {example!r}."
         )
-    keys, values = (take(fields.values, starts[rows] + i) for i in (0, 1))
+    keys, values = (
+        take(fields.values, i) for i in (starts[rows], starts[rows + 1] - 1)
+    )
     return Block(path, keys, values, rows + first_line)
