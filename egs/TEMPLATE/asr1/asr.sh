@@ -59,6 +59,7 @@ if begin 13 "score"; then
     "${decode_runner[@]}" "${decode_dir}/score.log" "${python}" -m recipe_tools.score \
         "${feats}" "${decode_dir}" "${test_names[@]}"
     cat "${exp}/RESULTS.md"
+    show_report
 fi
 
 if begin 14 "pack the model"; then pack "${trained[@]}"; fi

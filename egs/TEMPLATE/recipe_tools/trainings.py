@@ -123,7 +123,7 @@ class Recipe:
 
     def _run(self, first: int, last: int, *options: object) -> None:
         command = ["./run.sh", *self._options, "--ngpu", 0, *options]
-        command += ["--stage", first, "--stop_stage", last]
+        command += ["--stage", first, "--stop_stage", last, "--write_report", "false"]
         command += [self.task.stats_dir, self._output / "stats"]
         if status := subprocess.call(list(map(str, command)), stdout=sys.stderr):
             raise SystemExit(status)

@@ -63,6 +63,7 @@ if begin 8 "synthesise"; then
         done | sort >"${audio}/wav.scp"
         say "Synthesised $(wc -l <"${audio}/wav.scp") utterances: ${audio}"
     done
+    show_report
 fi
 
 if begin 10 "pack the model"; then pack "${trained[@]}"; fi

@@ -22,6 +22,7 @@ min_wav_duration=0.1 # Shortest utterance to train or validate on, in seconds.
 max_wav_duration=20  # Longest utterance to train or validate on, in seconds.
 inference_config=    # YAML file for decoding.
 inference_args=      # Arguments that override it.
+write_report=true    # Write the batching report beside the statistics.
 train_with=          # Python module, and its arguments, that runs the trainer.
 
 die() {
@@ -57,6 +58,7 @@ parse_options() {
     require '0|[1-9][0-9]*' "a whole number" stage stop_stage ngpu
     require '[1-9][0-9]*' "a whole number above 0" nj inference_nj fs
     require '[0-9]*\.?[0-9]+' "a number of seconds" min_wav_duration max_wav_duration
+    require 'true|false' "true or false" write_report
     require 'flac|wav' "flac or wav" audio_format
     require '[[:alnum:]_.-]+' "a plain name" train_set valid_set
     require '[[:alnum:]_. -]+' "plain names" test_sets

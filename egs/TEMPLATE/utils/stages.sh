@@ -23,6 +23,7 @@ set_up() {
     : "${tag:=$(basename "${config:-train}" .yaml)_raw_$1$(name_part "${config_args}")}"
     : "${exp:=${expdir}/${task}_${tag}}"
     : "${stats_dir:=${expdir}/${task}_stats_raw_$1}"
+    report=${stats_dir}/batching_${tag//\//_}
     decode_dir=${exp}/$(basename "${inference_config:-inference}" .yaml)
     decode_dir+=$(name_part "${inference_args}_${model%.pth}")
 
@@ -181,6 +182,31 @@ collect_stats() {
         sed "s/\$/,$(wc -l <"${token_list}")/" "${stats_dir}/${mode}/text_shape" \
             >"$(shape_file "${mode}" text)"
     done
+    # Unlike the user's YAML, the job's own holds the arguments that override it.
+    make_report "${logdir}/stats.1/config.yaml"
+}
+
+# make_report CONFIG
+make_report() {
+    local stream shapes=() status=0
+    "${write_report}" || return 0
+    for stream in "${streams[@]}"; do
+        shapes+=("$(shape_file train "${stream}")")
+    done
+    "${python}" -c 'import sys, espnet_batching.report.cli as cli; sys.exit(cli.main())' \
+        report "${shapes[@]}" --config "$1" --world_size $((ngpu > 1 ? ngpu : 1)) \
+        --html "${report}.html" >"${report}.txt" 2>"${report}.log" || status=$?
+    [ "${status}" -eq 0 ] || rm -f "${report}.txt" "${report}.html"
+    # Status 2 is a config with no plan to show, such as a stream's. It may still train.
+    case ${status} in
+    0) say "Batching report: ${report}.txt and .html" ;;
+    2) say "No batching report: $(tail -n 1 "${report}.log")" ;;
+    *) die "the batching report failed; see ${report}.log" ;;
+    esac
+}
+
+show_report() {
+    [ ! -e "${report}.txt" ] || printf '\n%s\n' "$(cat "${report}.txt")"
 }
 
 # train TASK_OPTION...
@@ -204,6 +230,8 @@ train() {
         tail -n 12 "${exp}/launch.log" >&2
         die "the training failed; see ${exp}/train.log"
     fi
+    # This config may be newer than the statistics, or have a plan only now (max_memory).
+    [ "${report}.txt" -nt "${config}" ] || make_report "${exp}/config.yaml"
 }
 
 # decode SET STREAM TASK_OPTION...: leaves each job's files in ${outputs[@]}.
