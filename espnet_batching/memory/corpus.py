@@ -17,7 +17,9 @@ class Corpus:
     make_batch: Callable[[Ints], Any]
     plan: Callable[[Cost, float], Epoch]  # Never refuses a row over the cap.
     name: Callable[[int], str] = "utterance {}".format
-    categories: Ints | None = None  # Of each row; 0 has the widest features.
+    categories: Ints | None = (
+        None  # Of each row; 0, among `rows`, has the widest features.
+    )
     min_batch_size: int = 1
     max_batch_size: int | None = None
     oversize_allowed: bool = False

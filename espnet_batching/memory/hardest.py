@@ -8,7 +8,7 @@ from espnet_batching.memory.corpus import Corpus
 from espnet_batching.planning.cost import Cost, Ints
 from espnet_batching.planning.epochs import Epoch
 
-_MOST_CATEGORIES = 16
+MOST_CATEGORIES = 16
 
 
 class Plan:
@@ -41,7 +41,7 @@ class Plan:
         sizes = self._sizes[batches]
         places = [*self._longest[:, batches].argmax(axis=1), sizes.argmax()]
         _, costliest = np.unique(self._categories[batches], return_index=True)
-        places.extend(costliest[:_MOST_CATEGORIES])
+        places.extend(costliest[:MOST_CATEGORIES])
         if typical_too:
             for third in (1, 2):
                 typical = np.sort(sizes)[len(sizes) * third // 3]

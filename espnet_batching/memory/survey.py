@@ -23,12 +23,12 @@ _STONES = 1000
 def survey(trials: Trials, corpus: Corpus) -> None:
     rows = corpus.rows
     if corpus.categories is not None:
-        rows = rows[corpus.categories[rows] == corpus.categories[rows].min()]
+        rows = rows[corpus.categories[rows] == 0]
     rows, anchors = _anchors(corpus.lengths, rows)
     if not trials.probes:
         _start(trials, corpus, np.repeat(anchors[0], corpus.min_batch_size))
     stones = rows[:: max(len(rows) // _STONES, 1)]
-    most = min(corpus.max_batch_size or len(rows), len(rows) // 4)
+    most = min(corpus.max_batch_size or len(corpus.rows), len(corpus.rows) // 4)
     for row in anchors:
         if _approach(trials, corpus, row, stones):
             _widen(trials, corpus, row, most)
@@ -113,7 +113,7 @@ def _growth(shorter: Ints, longer: Ints) -> Floats:
 
 def _grown(trials: Trials, lengths: Ints) -> tuple[Floats, Floats]:
     """Each probe's size, and the most its activations could take at `lengths`."""
-    probes, rehearsal = trials.probes, trials.rehearsal
+    probes, rehearsal = [p for p in trials.probes if not p.category], trials.rehearsal
     grown = [
         max(p.peak - rehearsal.resident - rehearsal.gradients * (not p.whole_step), 1)
         * _growth(np.array(p.lengths)[:, None], lengths)

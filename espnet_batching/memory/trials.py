@@ -1,5 +1,6 @@
 """The probes taken so far, and what they say of batches that have not been tried."""
 
+import logging
 import math
 from dataclasses import dataclass, field
 
@@ -11,6 +12,8 @@ from espnet_batching.memory.fit import Fit, Probe, fit_probes
 from espnet_batching.memory.rehearsal import Rehearsal
 from espnet_batching.memory.sizes import format_memory
 from espnet_batching.planning.cost import Ints
+
+logger = logging.getLogger(__name__)
 
 # Probes differ with the limit, so the fit of a second try can be a little higher.
 _ADVICE_SLACK = 1.03
@@ -42,6 +45,9 @@ class Trials:
             peak = max(peak, update)
         longest, category = corpus.longest(rows), corpus.category(rows)
         self.probes.append(Probe(len(rows), longest, peak, whole_step, category))
+        logger.debug(
+            "%s: %.1f%% of the limit", self.probes[-1], 100 * peak / self.limit
+        )
         return self.probes[-1]
 
     def fit(self) -> Fit:

@@ -69,7 +69,7 @@ def verify_validation(trials: Trials, corpus: Corpus, cost: Cost, cap: float) ->
     An utterance too long to train on may well fit here, so it is tried, alone.
     """
     for _ in range(_ROUNDS):
-        for rows in Plan(corpus, cost, cap, oversize_too=True).hardest():
+        for rows in Plan(corpus, cost, cap, not corpus.oversize_allowed).hardest():
             peak = trials.rehearsal.evaluate(corpus.make_batch(rows))
             if peak > trials.passing:
                 break
@@ -90,6 +90,8 @@ def _try_in_part(trials: Trials, corpus: Corpus) -> None:
     fit = trials.fit()
     if fit.fixed >= trials.target:
         return
+    if corpus.min_batch_size > 1:  # No plan can put an utterance on its own.
+        check_lengths(trials, corpus, fit)
     for rows in Plan(corpus, fit.cost, trials.target - fit.fixed).hardest(True):
         longest, last = np.array(corpus.longest(rows))[:, None], 0
         while last < 0.3 * len(rows):

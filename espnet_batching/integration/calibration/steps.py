@@ -1,0 +1,82 @@
+"""The steps of ESPnet's trainers, as a rehearsal takes them."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from espnet2.train import trainer as standard
+from espnet2.train.gan_trainer import GANTrainer
+
+from espnet_batching.memory.ranks import Ranks
+from espnet_batching.memory.rehearsal import Rehearsal, loss_of
+
+# Each of these lets a step skip layers or their gradients, by chance or early in the
+# training. At zero, a step is the largest that it can be.
+_SKIPPING = (
+    "attn_branch_drop_rate",
+    "freeze_finetune_updates",
+    "layer_drop_rate",
+    "layerdrop",
+    "stochastic_depth_rate",
+)
+
+
+def knows_trainer(trainer: type) -> bool:
+    """Whether a trainer calls its model as one of the two that are rehearsed."""
+    return all(
+        next(base for base in trainer.__mro__ if loop in vars(base))
+        in (standard.Trainer, GANTrainer)
+        for loop in ("train_one_epoch", "validate_one_epoch")
+    )
+
+
+def rehearsal_of(
+    task: Any,
+    args: Namespace,
+    model: torch.nn.Module,
+    optimizers: Sequence[torch.optim.Optimizer],
+) -> Rehearsal:
+    distributed = args.distributed
+    loss: Any = _gan_losses if issubclass(task.trainer, GANTrainer) else _loss
+    # As views of DDP's buckets, accumulated gradients take no memory of their own.
+    in_buckets = distributed and args.gradient_as_bucket_view
+    rehearsal = Rehearsal(
+        model,
+        partial(loss, args, model),
+        optimizers,
+        accumulate=args.accum_grad > 1 and not in_buckets,
+        ranks=Ranks(distributed),
+    )
+    if distributed:
+        # Both of ESPnet's hooks send a copy of each bucket in half precision.
+        copies = 1.5 if args.ddp_comm_hook else 1
+        rehearsal.reserved = int(rehearsal.gradients * copies)
+    return rehearsal
+
+
+def _loss(args: Namespace, model: torch.nn.Module, batch: Any) -> torch.Tensor:
+    _skip_nothing(model)
+    with torch.autocast("cuda", enabled=args.use_amp, **standard.autocast_args):
+        return loss_of(model, batch)
+
+
+def _gan_losses(
+    args: Namespace, model: torch.nn.Module, batch: Any
+) -> Iterator[torch.Tensor]:
+    _skip_nothing(model)
+    inputs = {name: value for name, value in batch.items() if name != "utt_id"}
+    for generator in (args.generator_first, not args.generator_first):
+        # GANTrainer validates in full precision.
+        with torch.autocast("cuda", enabled=args.use_amp and model.training):
+            loss = loss_of(model, {**inputs, "forward_generator": generator})
+        yield loss
+
+
+def _skip_nothing(model: torch.nn.Module) -> None:
+    """The rehearsal puts the attributes back when it ends."""
+    for module in model.modules():
+        for name in _SKIPPING:
+            if isinstance(vars(module).get(name), int | float):
+                setattr(module, name, 0)
