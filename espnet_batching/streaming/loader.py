@@ -29,8 +29,11 @@ from espnet_batching.streaming.vocab import Vocab, as_tokens
 DEFAULT_BUFFER_SIZE = 10_000
 # Enough instances to hide a task's overhead, few enough to keep all threads busy.
 _MAP_CHUNK_SIZE = 32
+_HANDOVER_SIZE = 512
 
 Batch = tuple[torch.Tensor, torch.Tensor]
+# All the token ids of a batch, its lengths, its width and its labels.
+_Encoded = tuple[np.ndarray, np.ndarray, int, np.ndarray]
 
 
 class DataLoader:
@@ -48,7 +51,7 @@ class DataLoader:
         shuffle_buffer_size: By default all of a list, and 10,000 of other sources.
         reshuffle_each_iteration: Each pass is a new epoch, with a new order.
         num_parallel_calls: Threads for `map_fn`. None or -1: one for each core.
-        prefetch_buffer_size: Batches made ahead of the caller. 0 uses no thread.
+        prefetch_buffer_size: Batches, or groups of small ones, made ahead on a thread.
         padded_shapes: A fixed length, as `n` or `([n], [1])`. Longer is an error.
         map_fn: Turns each item of the source into an instance.
         batch_bins: Plan each buffer so that batch x length stays within this.
@@ -132,9 +135,31 @@ class DataLoader:
         epoch = self._epoch if self.reshuffle_each_iteration else 0
         self._epoch += 1
         stop = Event()
-        return prefetched(self._batches(epoch, stop), self.prefetch, stop)
+        batches = self._batches(epoch, stop)
+        group = self._batches_per_handover()
+        return self._padded(prefetched(batches, self.prefetch, stop, group))
 
-    def _batches(self, epoch: int, stop: Event) -> Generator[Batch, None, None]:
+    def _padded(
+        self, batches: Generator[_Encoded, None, None]
+    ) -> Generator[Batch, None, None]:
+        """On the caller's thread: numpy lets go of the GIL at each step of padding,
+        and the threads would spend longer on passing it than on the work."""
+        with closing(batches):
+            for ids, lengths, width, labels in batches:
+                tokens = pad_flat(ids, lengths, width, self._filler)
+                yield torch.from_numpy(tokens), torch.from_numpy(labels[:, None])
+
+    def _batches_per_handover(self) -> int:
+        """A switch of threads costs more than a small batch, so those go in groups.
+
+        Only instances that wait in memory anyway are taken early for this.
+        """
+        waiting = self.shuffle or isinstance(self.instances, list)
+        if not waiting or self.map_fn is not None or self.batch_size is None:
+            return 1
+        return max(min(self.buffer_size // 8, _HANDOVER_SIZE) // self.batch_size, 1)
+
+    def _batches(self, epoch: int, stop: Event) -> Generator[_Encoded, None, None]:
         order, plans = np.random.default_rng([self.seed, epoch]).spawn(2)
         items = self.instances
         if not isinstance(items, list):
@@ -148,16 +173,18 @@ class DataLoader:
         with closing(mapped(self.map_fn, items, self.threads, size)) as instances:
             yield from self._group(until(stop, instances), plans)
 
-    def _group(self, items: Iterable[Any], rng: np.random.Generator) -> Iterator[Batch]:
+    def _group(
+        self, items: Iterable[Any], rng: np.random.Generator
+    ) -> Iterator[_Encoded]:
         if self.batch_bins:
             for buffer in chunked(items, self.buffer_size):
                 yield from self._plan(buffer, self.batch_bins, int(rng.integers(2**32)))
         elif self.batch_size:
             for batch in chunked(items, self.batch_size):
                 if len(batch) == self.batch_size or not self.drop_last:
-                    yield self._collate(batch)
+                    yield self._encode(batch)
 
-    def _plan(self, buffer: list[Any], cap: int, seed: int) -> Iterator[Batch]:
+    def _plan(self, buffer: list[Any], cap: int, seed: int) -> Iterator[_Encoded]:
         texts = _texts(buffer)
         lengths = np.maximum(lengths_of(texts), self.pad_to or 1)
         if longest_of(lengths) > cap:
@@ -175,9 +202,9 @@ class DataLoader:
             shuffle=self.shuffle,
         )
         for rows in np.split(epoch.rows, epoch.offsets[1:-1]):
-            yield self._collate(list(map(buffer.__getitem__, rows.tolist())))
+            yield self._encode(list(map(buffer.__getitem__, rows.tolist())))
 
-    def _collate(self, batch: list[Any]) -> Batch:
+    def _encode(self, batch: list[Any]) -> _Encoded:
         texts = _texts(batch)
         lengths = lengths_of(texts)
         width = longest_of(lengths)
@@ -188,9 +215,8 @@ class DataLoader:
                 f"{batch[lengths.argmax()]!r:.200}"
             )
         ids = self.vocab.encode_array(reduce(iconcat, texts, []))
-        tokens = pad_flat(ids, lengths, self.pad_to or width, self._filler)
         labels = self.vocab.encode_array(column(batch, "label"), "label")
-        return torch.from_numpy(tokens), torch.from_numpy(labels[:, None])
+        return ids, lengths, self.pad_to or width, labels
 
 
 def _texts(instances: list[Any]) -> list[Any]:

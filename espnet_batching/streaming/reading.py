@@ -27,15 +27,17 @@ class Reader(torch.utils.data.Dataset):
     num_workers: int = 0
     crop: CropConf | None = None
 
+    @contextmanager
     def read(
         self, keys: Iterable[str], rng: np.random.Generator
-    ) -> Iterator[Utterance]:
-        """Start the workers now. They end with the iterator, or when it is dropped."""
+    ) -> Iterator[Iterator[Utterance]]:
+        """The workers live as long as the context."""
         chunks = list(chunked(keys, _CHUNK_SIZE))
         seeds = rng.integers(2**32, size=len(chunks)).tolist()
         tasks = list(zip(chunks, seeds, strict=True))
         if not self.num_workers:
-            return chain.from_iterable(map(self.__getitem__, tasks))
+            yield chain.from_iterable(map(self.__getitem__, tasks))
+            return
         loader = torch.utils.data.DataLoader(
             self,
             batch_size=None,
@@ -45,7 +47,12 @@ class Reader(torch.utils.data.Dataset):
             # With a generator of its own, the loader draws nothing from the model's.
             generator=torch.Generator(),
         )
-        return chain.from_iterable(map(_unpack, loader))
+        packed: Any = iter(loader)
+        try:
+            yield chain.from_iterable(map(_unpack, packed))
+        finally:
+            # torch leaves this to `__del__`, which an error's traceback holds off.
+            packed._shutdown_workers()
 
     def __getitem__(self, task: tuple[list[str], int]) -> list[Utterance]:
         keys, seed = task

@@ -64,9 +64,12 @@ def until(stop: Event, items: Iterable[T]) -> Iterator[T]:
 
 
 def prefetched(
-    items: Generator[T, None, None], size: int, stop: Event
+    items: Generator[T, None, None], size: int, stop: Event, group: int = 1
 ) -> Generator[T, None, None]:
-    """Run `items` on a thread, at most `size` ahead. Closing sets `stop` and joins."""
+    """Run `items` on a thread, at most `size` groups of `group` items ahead.
+
+    Closing the result sets `stop`, and waits for the thread to end.
+    """
     if not size:
         yield from items
         return
@@ -75,10 +78,11 @@ def prefetched(
     room: SimpleQueue[None] = SimpleQueue()
 
     def produce() -> None:
+        groups = chunked(items, group)
         try:
             with closing(items):
                 while room.get() is None and not stop.is_set():
-                    ready.put((next(items), None))
+                    ready.put((next(groups), None))
         except BaseException as error:
             ready.put((None, error))
 
@@ -89,13 +93,13 @@ def prefetched(
     thread.start()
     try:
         while True:
-            item, error = ready.get()
+            made, error = ready.get()
             if isinstance(error, StopIteration):
                 return
             if error is not None:
                 raise error
             room.put(None)
-            yield item
+            yield from made
     finally:
         stop.set()
         room.put(None)

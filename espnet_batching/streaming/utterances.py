@@ -63,25 +63,31 @@ class UtteranceStream:
         seed = [self.seed % 2**32, epoch % 2**32, self.rank] if shuffle else [self.rank]
         order, loading, planning = np.random.default_rng(seed).spawn(3)
         rows = order.permutation(len(self.keys)).tolist()
-        utterances = self.reader.read(map(self.keys.__getitem__, rows), loading)
-        stop = Event()
-        plans = self._plans(until(stop, utterances), planning, shuffle)
-        # Without workers, the global generators would be shared between two threads.
-        ahead = 1 if self.reader.num_workers else 0
+        keys = map(self.keys.__getitem__, rows)
+        with self.reader.read(keys, loading) as utterances:
+            stop = Event()
+            plans = self._plans(until(stop, utterances), planning, shuffle)
+            # Without workers, two threads would share the global random generators.
+            ahead = 1 if self.reader.num_workers else 0
+            with closing(prefetched(plans, ahead, stop)) as buffers:
+                yield from self._steps(buffers, order)
+
+    def _steps(
+        self, buffers: Iterator[Batches], rng: np.random.Generator
+    ) -> Iterator[Batch]:
+        """On the caller's thread, to keep in turn with the trainer's collectives."""
         taken = 0
-        with closing(prefetched(plans, ahead, stop)) as buffers:
-            for end, batches in zip(self._bounds[1:], buffers, strict=True):
-                # On this thread, so that it keeps its place among the trainer's
-                # own collective calls.
-                steps = max(self._from_all_ranks(len(batches)))
-                whole_updates = steps + -(taken + steps) % self.accum_grad
-                if end == self._bounds[-1] and whole_updates <= self._fewest_in_last:
-                    steps = whole_updates
-                taken += steps
-                batches[:] = stretch(batches, steps)
-                order.shuffle(batches)  # type: ignore[arg-type]
-                while batches:
-                    yield self.collate(self.ordering.sort(batches.pop()))
+        for end, batches in zip(self._bounds[1:], buffers, strict=True):
+            steps = max(self._from_all_ranks(len(batches)))
+            whole_updates = steps + -(taken + steps) % self.accum_grad
+            if end == self._bounds[-1] and whole_updates <= self._fewest_in_last:
+                steps = whole_updates
+            taken += steps
+            # In place, so that each batch is freed once it has been collated.
+            batches[:] = stretch(batches, steps)
+            rng.shuffle(batches)  # type: ignore[arg-type]
+            while batches:
+                yield self.collate(self.ordering.sort(batches.pop()))
 
     def _plans(
         self, utterances: Iterator[Utterance], rng: np.random.Generator, shuffle: bool
@@ -105,8 +111,8 @@ class UtteranceStream:
         """Utterances for `BATCHES_PER_BUFFER` batches, judged by a few of them."""
         rng = np.random.default_rng(0)
         rows = rng.permutation(len(self.keys))[:_PROBED_UTTERANCES].tolist()
-        probed = self.reader.read(map(self.keys.__getitem__, rows), rng)
-        mean = np.mean([bins(self._check(utterance)) for utterance in probed])
+        with self.reader.read(map(self.keys.__getitem__, rows), rng) as probed:
+            mean = np.mean([bins(self._check(utterance)) for utterance in probed])
         size = min(self.planner.cap / mean, self.planner.max_batch_size or math.inf)
         return int(max(size, 1) * BATCHES_PER_BUFFER)
 

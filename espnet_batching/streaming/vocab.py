@@ -1,10 +1,11 @@
 """Symbols to ids and back, in named spaces."""
 
 import os
-from collections import Counter
+import struct
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import repeat
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,35 @@ from espnet_batching.errors import BatchingError, did_you_mean, first_few
 from espnet_batching.options import at_least
 
 PAD, UNK = "<pad>", "<unk>"
+_REMEMBERED_UNKNOWNS = 10_000
 
 
-@dataclass(frozen=True)
 class _Space:
-    symbols: list[Any]
-    ids: dict[Any, int]
-    pad_id: int | None
-    unk_id: int | None
+    """Keeps each id as its four bytes, so that encoding is one lookup and one join."""
+
+    def __init__(
+        self, symbols: list[Any], pad_id: int | None, unk_id: int | None
+    ) -> None:
+        self.symbols, self.pad_id, self.unk_id = symbols, pad_id, unk_id
+        self._forget_unknowns()
+
+    def encode(self, tokens: Sequence[Any]) -> np.ndarray:
+        if len(self._codes) > 2 * len(self.symbols) + _REMEMBERED_UNKNOWNS:
+            self._forget_unknowns()
+        if len(tokens) > 1:
+            codes = itemgetter(*tokens)(self._codes)
+        else:
+            codes = [self._codes[token] for token in tokens]
+        return np.frombuffer(bytearray().join(codes), np.int32)
+
+    def _forget_unknowns(self) -> None:
+        # A defaultdict is the one mapping with a fallback that is as fast as a dict,
+        # but it keeps every key that it was asked for.
+        unknown = (
+            None if self.unk_id is None else partial(struct.pack, "i", self.unk_id)
+        )
+        codes = map(struct.Struct("i").pack, range(len(self.symbols)))
+        self._codes = defaultdict(unknown, zip(self.symbols, codes, strict=True))
 
 
 class Vocab:
@@ -129,7 +151,7 @@ class Vocab:
                     f"Set {option} to one of its symbols, or to None."
                 )
         pad_id, unk_id = (None if s is None else ids[s] for s in (pad, unk))
-        self._spaces[name] = _Space(listed, ids, pad_id, unk_id)
+        self._spaces[name] = _Space(listed, pad_id, unk_id)
         return self
 
     def encode(self, tokens: Iterable[Hashable], name: str = "tokens") -> list[int]:
@@ -138,12 +160,8 @@ class Vocab:
     def encode_array(self, tokens: Sequence[Any], name: str = "tokens") -> np.ndarray:
         """Like `encode`, with an int32 array as the result."""
         space = self._space(name)
-        if space.unk_id is None:
-            ids = map(space.ids.__getitem__, tokens)
-        else:
-            ids = map(space.ids.get, tokens, repeat(space.unk_id))
         try:
-            return np.fromiter(ids, np.int32, len(tokens))
+            return space.encode(tokens)
         except KeyError as error:
             raise BatchingError(
                 f"{error.args[0]!r} is not in the space {name!r}, which has no unknown "

@@ -33,6 +33,13 @@ def test_rare_tokens_become_unknown_but_rare_labels_stay(limit):
     assert vocab.size("label") == 2
 
 
+def test_unknown_tokens_do_not_pile_up():
+    vocab = Vocab.from_instances(DATA)
+    for start in range(0, 200_000, 1000):
+        assert vocab.encode([*range(start, start + 1000), "b"]) == [1] * 1000 + [2]
+    assert vocab.size() == 6 and len(pickle.dumps(vocab)) < 200_000
+
+
 def test_spaces_are_apart_and_tensors_work_both_ways():
     vocab = Vocab().add("units", [7, 5]).add("tags", [5, 7])
     assert vocab.encode(torch.tensor([5, 7]), name="units") == [1, 0]

@@ -68,7 +68,7 @@ def tf_data(instances: list[Any], encode: Encoder, batch_size: int) -> Iterable[
 def rows(quick: bool) -> Iterator[dict[str, str]]:
     for name, count, shortest, longest, size in INPUTS[: 1 if quick else None]:
         instances = make_instances(count, shortest, longest)
-        vocab = Vocab.from_instances(instances)
+        vocab = Vocab.from_instances(instances, min_count=2)  # leaves unknown words
         encode = Encoder(vocab)
         stock = partial(
             torch.utils.data.DataLoader,
