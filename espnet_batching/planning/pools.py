@@ -1,6 +1,7 @@
 """Cut the histogram into pools: boxes of utterances that may stand in for each other."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from espnet_batching.planning.budget import Budget
 from espnet_batching.planning.histogram import Histogram
 
 _MAX_DEPTH = 48
+_FRACTION = 0.3
 
 
 @dataclass(frozen=True)
@@ -47,22 +49,24 @@ class Cuts:
 
     def pools(self, cuts: int) -> Pools:
         """The partition that the first `cuts` make."""
-        histogram = self.histogram
+        histogram, points = self.histogram, self.points
         starts = np.sort(np.append(run_starts(histogram.category), self.places[:cuts]))
-        longest = np.maximum.reduceat(histogram.longest[:, self.points], starts, axis=1)
+        longest = np.maximum.reduceat(histogram.longest[:, points], starts, axis=1)
         category = histogram.category[starts]
         order = np.lexsort((-self.budget.cost(longest), category))
         return Pools(
-            np.add.reduceat(histogram.counts[self.points], starts)[order],
+            np.add.reduceat(histogram.counts[points], starts)[order],
             longest[:, order],
             category[order],
-            self.points,
+            points,
             starts[order],
-            np.diff(starts, append=len(self.points))[order],
+            np.diff(starts, append=len(points))[order],
         )
 
 
-def find_cuts(histogram: Histogram, budget: Budget, least_batches: float = 1) -> Cuts:
+def find_cuts(
+    histogram: Histogram, budget: Budget, least_batches: float = 1, world_size: int = 1
+) -> Cuts:
     """Cut every box in two, along the stream and at the length that saves most batches.
 
     A box counts as at least `least_batches`, which ends the cutting. A cut's worth
@@ -73,12 +77,12 @@ def find_cuts(histogram: Histogram, budget: Budget, least_batches: float = 1) ->
         *(np.unique(stream, return_inverse=True) for stream in histogram.longest),
         strict=True,
     )
-    search = _Search(histogram, budget, least_batches, levels, np.array(ranks))
+    search = _Search(histogram, budget, least_batches, world_size, levels, np.array(ranks))
     starts = run_starts(histogram.category)
     spans = np.diff(starts, append=len(points))
     ceiling = np.full(len(starts), np.inf)
     roots = budget.sizes(np.maximum.reduceat(histogram.longest, starts, axis=1))
-    root_mates = np.minimum(roots, np.add.reduceat(histogram.counts, starts)).sum()
+    root_mates = search.mates(np.add.reduceat(histogram.counts, starts), roots).sum()
     found = []
     while len(starts) and len(found) < _MAX_DEPTH:
         inside = ranges(starts, spans)
@@ -108,6 +112,7 @@ class _Search:
     histogram: Histogram
     budget: Budget
     least_batches: float
+    world_size: int
     levels: tuple[Array, ...]
     ranks: Array
 
@@ -128,6 +133,11 @@ class _Search:
         points = ordered[axis[box], np.arange(len(points))]
         return points, left[axis, boxes], saved[axis, boxes], added[axis, boxes]
 
+    def mates(self, counts: Array, sizes: Array) -> Array:
+        """About how many of a box's utterances keep their batch-mates, if it stays apart."""
+        mates: Array = np.minimum(counts, np.floor(sizes) * self.world_size)
+        return mates
+
     def _along(
         self, axis: int, points: Array, spans: Array, box: Array, lift: Array
     ) -> tuple[Array, Array, Array, Array]:
@@ -136,10 +146,8 @@ class _Search:
         starts = starts_of(spans)
         lasts = starts + spans - 1
         size_upto = self._sizes(np.maximum.accumulate(ranks + lift, axis=1) - lift)
-        size_from = self._sizes(
-            np.maximum.accumulate((ranks - lift)[:, ::-1], 1)[:, ::-1] + lift
-        )
-        size_after = np.append(size_from[1:], 1)
+        backwards = np.maximum.accumulate((ranks - lift)[:, ::-1], axis=1)
+        size_after = np.append(self._sizes(backwards[:, ::-1] + lift)[1:], 1)
         counts = self.histogram.counts[points]
         total = np.cumsum(counts)
         upto, after = total - (total - counts)[starts][box], total[lasts][box] - total
@@ -149,23 +157,31 @@ class _Search:
         most = np.maximum.reduceat(saved, starts)
         winners = np.flatnonzero(saved == most[box])
         at = winners[run_starts(box[winners])]
-        whole = np.minimum(size_upto[lasts], upto[lasts])
-        added = (
-            np.minimum(size_upto[at], upto[at])
-            + np.minimum(size_after[at], after[at])
-            - whole
-        )
-        return points, at - starts + 1, most, added
+        added = self.mates(upto[at], size_upto[at]) + self.mates(after[at], size_after[at])
+        added -= self.mates(upto[lasts], size_upto[lasts])
+        # A box whose batch size suits even its cheapest point is done.
+        cheapest = np.maximum.reduceat(self.point_sizes[points], starts)
+        return points, at - starts + 1, most * (cheapest > size_upto[lasts]), added
+
+    @cached_property
+    def point_sizes(self) -> Array:
+        return self.budget.sizes(self.histogram.longest)
 
     def _sizes(self, ranks: Array) -> Array:
-        return self.budget.sizes(
-            np.array([v[r] for v, r in zip(self.levels, ranks, strict=True)])
-        )
+        """Batch sizes with a part of their fraction.
+
+        On several streams it may take more than one cut to make room for one more
+        utterance, and the first must count for something.
+        """
+        longest = np.array([v[r] for v, r in zip(self.levels, ranks, strict=True)])
+        sizes = self.budget.sizes(longest)
+        if len(self.histogram.axes) > 1:
+            exact = self.budget.cap / np.maximum(self.budget.cost(longest), 1e-9)
+            sizes += _FRACTION * np.clip(exact - sizes, 0, 0.999)
+        return sizes
 
     def _batches(self, counts: Array, sizes: Array) -> Array:
         batches: Array = np.maximum(counts / sizes, self.least_batches)
         if self.budget.min_size > 1:
-            batches += (
-                (sizes < self.budget.min_size) * 1e3 * (counts**2 + self.least_batches)
-            )
+            batches += (sizes < self.budget.min_size) * 1e3 * (counts + 1.0)
         return batches

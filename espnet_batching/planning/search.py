@@ -58,10 +58,7 @@ class Search:
     def tightest(self) -> Trial:
         """The fewest batches we can find. On one stream, no plan has fewer."""
         scales = [0.0] if len(self._histogram.axes) == 1 else [1.0, 0.5]
-        trees = [
-            self._cuts if scale == self._world_size else self._tree(scale)
-            for scale in scales
-        ]
+        trees = [self._cuts if scale == 1 else self._tree(scale) for scale in scales]
         trials = [self._try(self._seating(tree, self._max_cuts), 0) for tree in trees]
         valid = [trial for trial in trials if trial is not None]
         if not valid:
@@ -79,7 +76,7 @@ class Search:
             return self.tightest
         thrifty = max_repeat is None
         cuts = self._cuts
-        wanted = target * self._histogram.counts.sum() / self._world_size
+        wanted = target * self._histogram.counts.sum()
         counts = np.searchsorted(
             cuts.mates[1:], wanted * np.array([3.5, 1.8, 0.9, 0.45, 0])
         )
@@ -163,10 +160,10 @@ class Search:
 
     @cached_property
     def _cuts(self) -> Cuts:
-        return self._tree(self._world_size)
+        return self._tree(1)
 
     def _tree(self, least_batches: float) -> Cuts:
-        return find_cuts(self._histogram, self._budget, least_batches)
+        return find_cuts(self._histogram, self._budget, least_batches, self._world_size if least_batches == 1 else 1)
 
     def _seating(self, cuts: Cuts, count: int) -> Seating:
         return Seating(cuts.pools(count), self._budget, self._world_size)
