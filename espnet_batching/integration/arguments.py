@@ -1,6 +1,7 @@
 """Our additions to the command line and the YAML of ESPnet's trainers."""
 
 import argparse
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -37,13 +38,14 @@ def get_parser(original: Callable[..., Any], task: type) -> argparse.ArgumentPar
             action.choices = [*action.choices, STREAM]
         if name in _NUMBERS and callable(action.type):
             action.type = _deferring(action.type)
-    seams.wrap(parser, "parse_known_args", _settling_numbers(parser))
+    seams.wrap(parser, "parse_known_args", _settling_numbers(parser, actions))
     return parser
 
 
 def _deferring(kind: Callable[[str], Any]) -> Callable[[str], Any]:
     """Keep text such as ``16e6`` until it is known whether the run is ours."""
 
+    @functools.wraps(kind, updated=())
     def convert(text: str) -> Any:
         try:
             return kind(text)
@@ -53,7 +55,9 @@ def _deferring(kind: Callable[[str], Any]) -> Callable[[str], Any]:
     return convert
 
 
-def _settling_numbers(parser: argparse.ArgumentParser) -> Callable[..., Any]:
+def _settling_numbers(
+    parser: argparse.ArgumentParser, actions: dict[str, Any]
+) -> Callable[..., Any]:
     def parse(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         parsed, unknown = original(*args, **kwargs)
         for name in _NUMBERS:
@@ -64,7 +68,8 @@ def _settling_numbers(parser: argparse.ArgumentParser) -> Callable[..., Any]:
                 except BatchingError as error:
                     parser.error(str(error))
             elif isinstance(value, str):
-                parser.error(f"argument --{name}: invalid int value: {value!r}")
+                kind = actions[name].type.__name__
+                parser.error(f"argument --{name}: invalid {kind} value: {value!r}")
         return parsed, unknown
 
     return parse

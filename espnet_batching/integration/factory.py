@@ -7,12 +7,16 @@ import logging
 import re
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from espnet2.iterators.sequence_iter_factory import SequenceIterFactory
+from espnet2.train.collate_fn import CommonCollateFn
 
+from espnet_batching.collate import CommonCollate
+from espnet_batching.collate.ordering import Ordering
 from espnet_batching.errors import BatchingError
 from espnet_batching.integration import calibration, seams
 from espnet_batching.integration.overruns import OverrunWatch
@@ -75,8 +79,16 @@ def ranks(distributed: bool) -> dict[str, int]:
 
 
 def following_the_plan(factory: SequenceIterFactory) -> SequenceIterFactory:
-    """Keep the sampler's order of batches, and watch the lengths that come out."""
-    watch = OverrunWatch(factory.sampler)
+    """Keep the sampler's order, and watch the lengths that come out."""
+    sampler, collate = factory.sampler, factory.collate_fn
+    watch = OverrunWatch(sampler)
+    if sampler.settings.stretch and isinstance(
+        collate, CommonCollateFn | CommonCollate
+    ):
+        # Random stretching undoes the order by length that RNN encoders rely on.
+        descending = sampler.settings.sort_in_batch == "descending"
+        ordering = Ordering(sampler.table.streams[0], descending)
+        factory.collate_fn = partial(_collate_sorted, collate, ordering)
 
     def build_iter(
         original: Callable[..., Any], epoch: int, shuffle: Any = None
@@ -101,6 +113,10 @@ def announcing_epochs(factory: SequenceIterFactory) -> SequenceIterFactory:
     if hasattr(factory.collate_fn, "set_epoch"):
         seams.wrap(factory, "build_iter", build_iter)
     return factory
+
+
+def _collate_sorted(collate: Callable[..., Any], ordering: Ordering, batch: Any) -> Any:
+    return collate(ordering.sort(batch))
 
 
 def _categories_beside(data_file: Path) -> str | None:

@@ -30,35 +30,43 @@ class OverrunWatch:
 
     def passing(self, planned: Batches, loaded: Iterator[Any]) -> Iterator[Any]:
         """Yield the loaded batches, which are the planned ones in the same order."""
-        late = 0
+        unnamed = 0
         for step, batch in enumerate(loaded):
-            late += self._compare(planned.rows(step), batch)
+            for row, lengths in self._overruns(planned.rows(step), batch).items():
+                if row in self._named:
+                    continue
+                if len(self._named) < MOST_NAMED:
+                    self._name(row, *lengths)
+                else:
+                    unnamed += 1
             yield batch
-        if late > MOST_NAMED:
-            logger.error("%d utterances of this epoch were longer than planned.", late)
+        if unnamed:
+            logger.error(f"{unnamed:,} more utterances were longer than planned.")
 
-    def _compare(self, rows: np.ndarray, batch: Any) -> int:
-        """How many utterances of the batch are too long."""
+    def _overruns(
+        self, rows: np.ndarray, batch: Any
+    ) -> dict[int, tuple[str, int, int]]:
+        """For each row that is too long: the stream, its length and the plan's."""
         # An ESPnet3 experiment may collate into a form of its own.
-        if not (isinstance(batch, tuple | list) and isinstance(batch[-1], Mapping)):
-            return 0
-        # A crop sorts the batch anew.
+        match batch:
+            case [list() | tuple() as keys, Mapping() as tensors]:
+                pass
+            case _:
+                return {}
+        # Collate may have sorted the batch anew.
         row_of = dict(zip(self._sampler.table.key_list(rows), rows, strict=True))
-        rows = np.array([row_of.get(key, -1) for key in batch[0]])
-        late = set()
+        rows = np.array([row_of.get(key, -1) for key in keys])
+        overruns = {}
         for stream, name in enumerate(self._sampler.table.streams):
-            lengths = batch[-1].get(f"{name}_lengths")
+            lengths = tensors.get(f"{name}_lengths")
             if lengths is None or lengths.shape != rows.shape:
                 continue
             found, allowed = np.asarray(lengths), self._sampler.lengths[stream][rows]
-            for index in np.flatnonzero((found > allowed) & (rows >= 0)):
-                late.add(index)
-                self._name(int(rows[index]), name, found[index], allowed[index])
-        return len(late)
+            for i in np.flatnonzero((found > allowed) & (rows >= 0)):
+                overruns[int(rows[i])] = name, found[i], allowed[i]
+        return overruns
 
     def _name(self, row: int, stream: str, found: int, allowed: int) -> None:
-        if row in self._named or len(self._named) >= MOST_NAMED:
-            return
         self._named.add(row)
         table = self._sampler.table
         # ESPnet hides warnings on every rank but the first.

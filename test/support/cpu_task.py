@@ -8,6 +8,6 @@ from support.recording import record
 class CpuTask(ASRTask):
     @classmethod
     def main_worker(cls, args):
-        args.ngpu = 0
+        args.ngpu, args.local_rank = 0, None
         record(args.output_dir)
         super().main_worker(args)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import soundfile
-from espnet3.contract import Field
 from espnet3.components.data.base_dataset import BaseDataset
+from espnet3.contract import Field
 
 
 class Dataset(BaseDataset):
