@@ -32,7 +32,7 @@ class Corpus:
         return 0 if self.categories is None else int(self.categories[rows[0]])
 
     def resized(self, rows: Ints, size: int) -> Ints:
-        """A batch of another size with the same longest lengths, if it can have them."""
+        """A batch of another size, which keeps the longest rows first."""
         leaders = np.unique(self.lengths[:, rows].argmax(axis=1))
         ordered = np.concatenate([rows[leaders], np.delete(rows, leaders)])
         return np.resize(ordered, size)

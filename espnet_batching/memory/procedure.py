@@ -62,7 +62,7 @@ class Procedure:
         return calibration
 
     def _limit(self) -> int:
-        """The lowest limit of all ranks. Those on one machine's CPU share its memory."""
+        """The lowest limit of all ranks. CPU ranks share their machine's memory."""
         device, ranks = self.rehearsal.device, self.rehearsal.ranks
         host = socket.gethostname()
         sharing = ranks.gather(host).count(host) if device.type == "cpu" else 1

@@ -52,7 +52,8 @@ def _undoing(item: Any) -> Callable[[], object] | None:
     if item is random or isinstance(item, random.Random):
         return partial(item.setstate, item.getstate())
     if item is np.random or isinstance(item, torch.Generator | np.random.RandomState):
-        return partial(item.set_state, item.get_state())
+        state: Any = item.get_state()
+        return partial(item.set_state, state)
     if isinstance(item, np.random.Generator):
         return partial(setattr, item.bit_generator, "state", item.bit_generator.state)
     return None

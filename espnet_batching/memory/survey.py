@@ -35,7 +35,7 @@ def survey(trials: Trials, corpus: Corpus) -> None:
 
 
 def _anchors(lengths: Ints, rows: Ints) -> tuple[Ints, Ints]:
-    """The rows fit to probe, from short to long, and those of them that tell the terms apart."""
+    """The rows fit to probe, shortest first, and those that tell the terms apart."""
     scaled = lengths[:, rows].astype(np.float32)
     scaled /= np.maximum(scaled.mean(axis=1, keepdims=True), 1)
     total = scaled.sum(axis=0)
@@ -84,7 +84,7 @@ def _approach(trials: Trials, corpus: Corpus, row: int, stones: Ints) -> bool:
         left = _growth(candidates, goal)
         left[safe_sizes(trials, candidates) < least] = np.inf
         if left.min() > 0.7 * _growth(taken, goal).min():
-            return trials.fit()(least, goal[:, 0]) <= trials.target
+            return trials.fit()(least, goal[:, 0].tolist()) <= trials.target
         trials.take(corpus, np.repeat(stones[left.argmin()], least), whole_step=False)
     return True
 

@@ -59,7 +59,7 @@ class Trials:
         for probe in self.probes:
             comparable = probe.whole_step and probe.category == category
             if comparable and probe.peak <= self.passing and probe.size >= size:
-                proven |= (lengths.T <= probe.lengths).all(axis=1)
+                proven |= (probe.lengths >= lengths.T).all(axis=1)
         return proven
 
     def too_small(self, what: str, peak: float, other_ways: str) -> BatchingError:

@@ -88,3 +88,19 @@ def step_peaks(model, optimizer, utterances, batches, accumulate=1):
             del batch
             peaks.append(live.restart())
     return np.array(peaks)
+
+
+def calibrate_as_rank(rank, folder):
+    """One of two ranks, of which the second needs more memory and has less."""
+    from espnet_batching.memory import calibrate
+
+    torch.distributed.init_process_group(
+        "gloo", f"file://{folder}/rendezvous", world_size=2, rank=rank
+    )
+    model, utterances = (Attention if rank else Framewise)(), Utterances.draw(500)
+    limit = "12MiB" if rank else "20MiB"
+    arguments = utterances.make_batch, utterances.lengths, limit
+    result = calibrate(
+        model, *arguments, distributed=True, path=folder / f"{rank}.json"
+    )
+    print("RESULT", result)

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
-import torch
-
 from espnet_batching.memory import Calibration, PeakMeter
 from espnet_batching.memory.meter import can_measure
 from espnet_batching.memory.rehearsal import Rehearsal
