@@ -40,7 +40,7 @@ def test_the_report_lies_beside_the_stats_and_agrees_with_the_training(asr):
     exp = asr[0] / "Ann's exp"
     steps = re.search(r"in (\d+) steps", (exp / "asr_a/train.log").read_text())[1]
     report = exp / "asr_stats_raw_word/batching_a.txt"
-    assert re.search(rf"(?im)^\W*steps\b.*\b{steps}\W*$", report.read_text())
+    assert re.search(rf"steps +\d+ +{steps} ", report.read_text())
     assert "<html" in report.with_suffix(".html").read_text()
 
 
@@ -67,6 +67,7 @@ def test_tts_ends_with_audio_for_every_test_sentence(copy_recipe):
     recipe.run(
         *(*FOLDERS, "--local_data_opts", "--train 40 --dev 2 --test 2", "--tag", "a"),
         *("--train_args", "--max_epoch 1", "--inference_args", "--minlenratio 2"),
+        *("--write_report", "false"),
     )
     exp = recipe / "Ann's exp/tts_a"
     assert "budget: 40 utterances" in (exp / "train.log").read_text()

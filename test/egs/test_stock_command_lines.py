@@ -4,7 +4,6 @@ import os
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import soundfile
@@ -88,7 +87,7 @@ DECODE_AND_PACK = {
 }
 WITHOUT_PLUGIN = """
 import importlib, shlex, sys
-sys.modules["espnet_batching"] = None
+sys.modules["espnet_batching"] = None  # Any import of it now fails.
 for line in sys.argv[1:]:
     program, *arguments = shlex.split(line)
     importlib.import_module(f"espnet2.bin.{program}").main(arguments)
@@ -186,11 +185,9 @@ def test_models_decode_and_pack_where_the_plugin_is_absent(trained, corpus):
         assert "batch_conf" in (experiment.out / "exp/config.yaml").read_text()
         (experiment.out / "keys.1.scp").write_text(f"{key}\n")
         lines += [shlex.join(experiment.words(line)) for line in DECODE_AND_PACK[task]]
-    # -S skips the .pth files, and with them our hook.
-    libraries = [path for path in sys.path if Path(path).name == "site-packages"]
     done = subprocess.run(
-        [sys.executable, "-S", "-c", WITHOUT_PLUGIN, *lines],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(libraries)},
+        [sys.executable, "-c", WITHOUT_PLUGIN, *lines],
+        env=os.environ | {"ESPNET_BATCHING_AUTOLOAD": "0"},
         cwd=experiment.out,
         capture_output=True,
         text=True,
