@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
+    from typing import Any
 
 WATCHED = (
     "espnet2.samplers.build_batch_sampler",
@@ -45,14 +46,15 @@ class Watcher:
 class Loader:
     """A module's own loader, followed by the registration."""
 
-    def __init__(self, loader: object) -> None:
+    def __init__(self, loader: "Any") -> None:
         self._loader = loader
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._loader, name)
 
     def exec_module(self, module: "ModuleType") -> None:
-        self._loader.exec_module(module)  # type: ignore[attr-defined]
+        module.__loader__ = module.__spec__.loader = self._loader  # type: ignore[union-attr]
+        self._loader.exec_module(module)
         try:
             from espnet_batching.integration.registration import extend
 

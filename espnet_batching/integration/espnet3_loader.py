@@ -40,7 +40,7 @@ def _build_loader(
     mode: str = "train",
     batch_distribution: str = "per_gpu",
 ) -> Any:
-    name = (factory_config.get("batches") or {}).get("type")
+    name = (factory_config.get("batches") or {}).get("type", "")
     if usage.is_ours(name):
         _check(builder, factory_config, name)
     if not usage.plans_epochs(name):

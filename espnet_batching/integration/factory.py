@@ -28,16 +28,10 @@ logger = logging.getLogger(__name__)
 
 def build(task: Any, args: Namespace, options: Any, mode: str) -> SequenceIterFactory:
     """The factory of a batch type that plans its own epochs."""
-    request = make_request(args, options)
-    conf = {**request.batch_conf, **({} if options.train else request.valid_batch_conf)}
-    check_one_device_per_rank(args, options, conf)
-    _warn_of_unfinished_update(options.num_iters_per_epoch, request.accum_grad)
-    if "max_memory" in conf:
-        sampler = calibration.build_sampler(task, args, options, mode, request)
-    else:
-        sampler = BATCH_TYPES[options.batch_type].from_request(request)
-    # A single rank needs every key, and None spares it a set of them all.
-    keys = sampler.rank_keys() if request.world_size > 1 else None
+    sampler = make_sampler(task, args, options, mode)
+    _warn_of_unfinished_update(options.num_iters_per_epoch, sampler.settings.accum_grad)
+    # A single process needs every key, and None spares it a set of them all.
+    keys = sampler.rank_keys() if options.distributed else None
     dataset = task.build_dataset(args, options, keys)
     logger.info("[%s] dataset:\n%s", mode, dataset)
     factory = SequenceIterFactory(
@@ -50,6 +44,19 @@ def build(task: Any, args: Namespace, options: Any, mode: str) -> SequenceIterFa
         pin_memory=args.ngpu > 0,
     )
     return following_the_plan(factory)
+
+
+def make_sampler(task: Any, args: Namespace, options: Any, mode: str) -> Any:
+    request = make_request(args, options)
+    conf = {**request.batch_conf, **({} if options.train else request.valid_batch_conf)}
+    check_one_device_per_rank(args, options, conf)
+    if hasattr(args, "lightning_conf") and request.rank == 0:
+        # lightning_train applies --log_level to Lightning's logger alone.
+        logging.basicConfig()
+        logging.getLogger("espnet_batching.samplers").setLevel(args.log_level)
+    if "max_memory" in conf:
+        return calibration.build_sampler(task, args, options, mode, request)
+    return BATCH_TYPES[options.batch_type].from_request(request)
 
 
 def make_request(args: Namespace, options: Any) -> Request:

@@ -25,8 +25,9 @@ def wrap(
     class are unbound on both sides: the wrapper receives ``self`` or ``cls``, and
     passes it on to ``original``. Applying the same wrapper again does nothing.
 
-    If the function is gone, or lacks one of ``parameters``, it is left alone so
-    that stock runs work, and :func:`require_known_espnet` fails from then on.
+    If the function is gone, lacks one of ``parameters``, or has more than the wrapper
+    takes, it is left alone so that stock runs work, and :func:`require_known_espnet`
+    fails from then on.
 
     >>> class Task:
     ...     @classmethod
@@ -46,6 +47,12 @@ def wrap(
     applied = getattr(original, "_batching_wrappers", ())
     if wrapper in applied:
         return
+    try:
+        inspect.signature(wrapper).bind(
+            original, *inspect.signature(original).parameters
+        )
+    except TypeError:
+        return note_moved(name)
 
     @functools.wraps(original)
     def wrapped(*args: Any, **kwargs: Any) -> Any:

@@ -24,6 +24,7 @@ def install(module: ModuleType) -> None:
     seams.wrap(task, "check_required_command_args", _check_command, ["args"])
     seams.wrap(task, "build_iter_options", _build_options, where)
     seams.wrap(task, "build_iter_factory", _build_factory, [*where, "kwargs"])
+    seams.wrap(task, "build_multiple_iter_factory", _build_multiple_factory, where)
     seams.wrap(
         task,
         "build_sequence_iter_factory",
@@ -56,7 +57,7 @@ def _build_options(
     if usage.uses_plugin(args) and mode != "plot_att":
         usage.check(args, mode)
         needs_our_factory = usage.plans_epochs(options.batch_type) or (
-            mode == "train" and getattr(args, "collate_conf", None)
+            mode == "train" and usage.has_collate_conf(args)
         )
         if needs_our_factory:
             options.batch_type = batch_sampler.Unserved(options.batch_type)
@@ -79,6 +80,24 @@ def _build_factory(
     return stream.build_factory(task, args, _served(options, **kwargs or {}), mode)
 
 
+def _build_multiple_factory(
+    original: Callable[..., Any],
+    task: Any,
+    args: Namespace,
+    distributed_option: Any,
+    mode: str,
+) -> Any:
+    """Plan each split once now: ESPnet would come to a bad one only hours later."""
+    built = original(task, args, distributed_option, mode)
+    sequence = usage.setting(args, "iterator_type", mode) == "sequence"
+    if sequence and usage.plans_epochs(usage.setting(args, "batch_type", mode)):
+        options = task.build_iter_options(args, distributed_option, mode)
+        for build_split in built.build_funcs:
+            split = _served(options, **build_split.keywords["kwargs"])
+            factory.make_sampler(task, args, split, mode)
+    return built
+
+
 def _build_sequence_factory(
     original: Callable[..., Any],
     task: Any,
@@ -86,7 +105,7 @@ def _build_sequence_factory(
     iter_options: Any,
     mode: str,
 ) -> Any:
-    if not (usage.is_ours(iter_options.batch_type) or getattr(args, "collate_conf", 0)):
+    if not (usage.is_ours(iter_options.batch_type) or usage.has_collate_conf(args)):
         return original(task, args, iter_options, mode)
     from espnet_batching.integration.collate import choose_collate
 

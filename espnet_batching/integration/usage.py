@@ -28,6 +28,10 @@ def uses_plugin(args: Namespace) -> bool:
     )
 
 
+def has_collate_conf(args: Namespace) -> bool:
+    return bool(getattr(args, "collate_conf", None))
+
+
 def is_ours(batch_type: object) -> bool:
     return isinstance(batch_type, str) and batch_type in BATCH_TYPES
 
@@ -57,7 +61,7 @@ def check(args: Namespace, mode: str) -> None:
             f"use {prefix}batch_type '{batch_type}'. Set {prefix}iterator_type to "
             f"'sequence', or {prefix}batch_type to one of ESPnet's own."
         )
-    if iterator != "sequence" and mode == "train" and getattr(args, "collate_conf", 0):
+    if iterator != "sequence" and mode == "train" and has_collate_conf(args):
         raise BatchingError(
             f"collate_conf has no effect with iterator_type '{iterator}'. Remove it, "
             f"or set iterator_type to 'sequence' or '{STREAM}'."

@@ -6,7 +6,7 @@ import pytest
 
 import support
 from espnet_batching import BudgetBatchSampler
-from support.checks import assert_kept_promises, assert_same_weights
+from support.checks import assert_kept_promises, assert_refused, assert_same_weights
 
 pytestmark = pytest.mark.training
 
@@ -94,6 +94,15 @@ def test_each_split_comes_in_the_order_that_the_sampler_gave(corpus, tmp_path):
     for epoch in (1, 2):
         first, second = (list(sampler.generate(epoch)) for sampler in samplers)
         assert run.keys("train", epoch) in (first + second, second + first)
+
+
+@pytest.mark.parametrize("name", ["split.0", "split.1"])
+def test_an_oversize_utterance_in_any_split_stops_the_start(name, corpus, tmp_path):
+    config = {**BUDGET, **split_in_two(corpus, tmp_path)}
+    shapes = tmp_path / "speech_shape" / name
+    shapes.write_text(shapes.read_text().rstrip() + "00\n")
+    run = support.train("asr", corpus, tmp_path / "exp", config, check=False)
+    assert_refused(run, f"{name}:60:", "oversize")
 
 
 def test_splits_keep_their_categories_on_two_ranks(tmp_path):

@@ -82,6 +82,7 @@ def test_lightning_train_keeps_the_promises(corpus, tmp_path):
     run = lightning_train(corpus, tmp_path, BUDGET, ranks=2)
     assert_kept_promises(run, corpus.train.keys, corpus.valid.keys, CAP, ranks=2)
     assert len(run.keys("train", 1, rank=0)) % 3 == 0
+    assert "[train] budget: 120 utterances" in run.logs[0]
 
 
 def test_lightning_train_refuses_what_the_other_trainers_do(corpus, tmp_path):

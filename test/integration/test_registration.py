@@ -76,17 +76,26 @@ def test_one_import_is_enough_and_draws_no_random_number(module, corpus):
     assert python(code).stdout.split() == ["BudgetBatchSampler", "True", "False"]
 
 
+CHANGED_TASK = """
+from espnet2.samplers.build_batch_sampler import build_batch_sampler
+
+class AbsTask:
+    @classmethod
+    def build_sequence_iter_factory(cls, renamed):
+        return renamed
+
+    @classmethod
+    def build_iter_options(cls, args, distributed_option, mode, added):
+        return added
+
+def stock_run():
+    assert AbsTask.build_sequence_iter_factory(renamed=1) == 1
+    assert AbsTask.build_iter_options(None, None, "train", added=2) == 2
+"""
+
+
 @pytest.mark.parametrize(
-    "task",
-    [
-        "",
-        "SequenceIterFactory = None\n"
-        "class AbsTask:\n"
-        "    @classmethod\n"
-        "    def build_sequence_iter_factory(cls, renamed): return renamed\n"
-        "assert_stock = lambda: AbsTask.build_sequence_iter_factory(renamed=1)",
-    ],
-    ids=["no AbsTask", "other parameters"],
+    "task", ["def stock_run(): pass", CHANGED_TASK], ids=["gone", "changed"]
 )
 def test_an_unknown_espnet_runs_stock_types_and_refuses_ours(task, corpus, tmp_path):
     (tmp_path / "abs_task.py").write_text(task)
@@ -95,7 +104,7 @@ def test_an_unknown_espnet_runs_stock_types_and_refuses_ours(task, corpus, tmp_p
         espnet2.tasks.__path__.insert(0, {str(tmp_path)!r})
         from espnet2.tasks import abs_task
         from espnet2.samplers.build_batch_sampler import build_batch_sampler
-        getattr(abs_task, "assert_stock", int)()
+        abs_task.stock_run()
         files = [{str(corpus.train.folder / "speech_shape")!r}]
         print(len(build_batch_sampler("sorted", 60, 1, files)))
         try:
