@@ -16,8 +16,9 @@ from espnet_batching.report.training import Changes, Training
 from espnet_batching.samplers.budget import BudgetBatchSampler
 from espnet_batching.samplers.planned import PlannedSampler
 
+_OTHER_BUDGETS = ("max_seconds", "max_memory")
 _REPEATS_TRIED = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
-# What `bucket` and `budget` both make of an option is the same only for these.
+# The options that mean the same to `bucket` and `budget`.
 _SHARED_CONF = ("max_repeat", "oversize", "min_length", "max_length", "weights")
 
 
@@ -68,13 +69,9 @@ def compare(
     announce("Planning the batches of budget")
     sampler = training.plan(changes)
     assert isinstance(sampler, BudgetBatchSampler) and sampler.cap is not None
-    conf = sampler.conf
-    after = training.score_plan(
-        sampler,
-        {"max_seconds": conf.max_seconds}
-        if conf.max_seconds
-        else {"batch_bins": sampler.batch_bins},
-    )
+    conf = training.request(changes).batch_conf
+    options = {name: conf[name] for name in _OTHER_BUDGETS if conf.get(name)}
+    after = training.score_plan(sampler, options or {"batch_bins": sampler.batch_bins})
     if training.batch_type == "budget":
         announce("Making the batches of numel")
         before = _numel_beside(training, sampler)

@@ -23,6 +23,7 @@ class Job:
     streams: Streams
     world_size: int
     root: Path
+    config_file: Path | None
 
 
 def describe_job(
@@ -65,7 +66,9 @@ def describe_job(
     given = {name: value for name, value in overrides.items() if value is not None}
     if "batch_bins" in given and isinstance(config.get("batch_conf"), Mapping):
         config["batch_conf"] = _without_own_budget(config["batch_conf"])
-    return Job(config | given, streams, at_least(world_size, 1, "world_size"), root)
+    ranks = at_least(world_size, 1, "world_size")
+    source = configs[0].absolute() if configs else None
+    return Job(config | given, streams, ranks, root, source)
 
 
 def _is_experiment(path: Path) -> bool:
@@ -85,7 +88,7 @@ def _read_config(path: Path) -> dict[str, Any]:
         raise BatchingError(f"{path} is not valid YAML: {error}") from None
     if config is not None and not isinstance(config, dict):
         raise BatchingError(
-            f"{path} is no training config: it has no lines such as 'batch_type: numel'."
+            f"{path} is no training config: it lacks lines such as 'batch_size: 20'."
         )
     return config or {}
 

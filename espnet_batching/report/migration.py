@@ -37,7 +37,7 @@ class Migration:
 def migrate(training: Training, announce: Announce) -> Migration:
     if training.batch_type not in (*stock.BY_BINS, *stock.BY_SIZE):
         raise BatchingError(
-            f"batch_type is {training.batch_type!r} already: migrate starts from numel, "
+            f"batch_type is {training.batch_type!r}, but migrate starts from numel, "
             "length, folded or sorted. `espnet-batching report` shows its figures."
         )
     announce(f"Making the batches of {training.batch_type}")

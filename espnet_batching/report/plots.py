@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
@@ -53,7 +54,7 @@ def render(chosen: dict[str, Panel], file_format: str) -> bytes:
     rows = -(-len(chosen) // columns)
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         size = (_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows)
-        figure = Figure(size, layout="constrained")
+        figure = Figure(size, layout=ConstrainedLayoutEngine(hspace=0.07, wspace=0.04))
         for place, (title, draw) in enumerate(chosen.items(), 1):
             draw(figure.add_subplot(rows, columns, place, title=title))
         image = io.BytesIO()
@@ -77,20 +78,25 @@ def _lengths(comparison: Comparison, axes: Axes) -> None:
         edges.append(bins)
         spans.append(_spans(lengths[stream], cells))
     count = len(spans[0][0])
-    line = float(np.clip(8 / np.sqrt(count), 0.15, 0.9))
 
     if len(shown) == 1:
-        axes.stairs(np.histogram(lengths, edges[0])[0], edges[0], fill=True, fc="#bbb")
+        counts = np.histogram(lengths, edges[0])[0]
+        outline = axes.stairs(counts, edges[0], fill=True, fc="#a9cfe8")
         axes.set_ylabel("utterances")
         axes.yaxis.set_major_formatter(EngFormatter(sep=""))
-        full_height = axes.get_xaxis_transform()
-        axes.vlines(spans[0][1], 0, 1, AFTER, lw=line, transform=full_height)
-        legend = f"the upper ends of {count:,} cells"
+        cuts = np.append(edges[0][0], np.unique(spans[0][1]))
+        bands = list(zip(cuts[:-1:2], np.diff(cuts)[::2], strict=True))
+        shaded = axes.broken_barh(bands, (0, int(counts.max())), fc=AFTER, lw=0)
+        shaded.set_clip_path(outline)
+        legend = f"{count:,} cells, dark and light in turn"
     else:
-        counts = np.histogram2d(*lengths[shown], edges)[0]
+        counts = np.histogram2d(lengths[shown[0]], lengths[shown[1]], edges)[0]
         greys = LinearSegmentedColormap.from_list("", ["#d8d8d8", "#444444"])
         norm = LogNorm(1, max(counts.max(), 2))
         axes.pcolormesh(*edges, counts.T, cmap=greys, norm=norm, rasterized=True)
+        axes.use_sticky_edges = False
+        axes.margins(0.02)
+        line = float(np.clip(8 / np.sqrt(count), 0.15, 0.9))
         (left, right), (low, high) = spans
         boxes = map(Rectangle, zip(left, low, strict=True), right - left, high - low)
         axes.add_collection(PatchCollection(list(boxes), fc="none", ec=AFTER, lw=line))
@@ -146,7 +152,7 @@ def _shares(comparison: Comparison, axes: Axes) -> None:
     left = np.zeros(2)
     for label, (share, colour, ink) in parts.items():
         bars = axes.barh([0, 1], share, 0.55, left, color=colour, label=label)
-        texts = [f"{value:.1%}" if value > 0.1 else "" for value in share]
+        texts = [f"{value:.1%}" if value > 0.09 else "" for value in share]
         axes.bar_label(bars, texts, label_type="center", color=ink)
         left += share
     axes.set_yticks([0, 1], [score.batch_type for score in comparison.scores])

@@ -7,6 +7,10 @@ from typing import Any
 
 from espnet_batching.errors import BatchingError, did_you_mean
 from espnet_batching.integration import usage
+from espnet_batching.integration.calibration import FILE_NAME
+from espnet_batching.integration.calibration.sampler import in_bytes
+from espnet_batching.memory import store
+from espnet_batching.memory.calibration import Calibration
 from espnet_batching.options import at_least, convert
 from espnet_batching.planning.arrays import Array
 from espnet_batching.planning.cost import Cost
@@ -33,11 +37,17 @@ class Training:
     def __init__(self, job: Job) -> None:
         self.config = dict(job.config)
         self.world_size = job.world_size
+        self._config_file = job.config_file
         self.notes = list(job.streams.notes)
         self.batch_type = self._batch_type()
         found = Request.from_config(self.config, train=True)
         table = read_shapes(job.streams.files, found.utt2category_file)
         self.table = self._with_vocabulary(table, job.streams.vocabulary)
+        if len(table) < self.world_size:
+            raise BatchingError(
+                f"{len(table):,} utterances cannot fill {self.world_size:,} ranks. "
+                "Lower --world_size."
+            )
         request = self.request({})
         self.lengths, self.cost = price(self.table, stretch=request.stretch)
         self.costliest = math.ceil(self.cost(self.lengths).max())
@@ -60,7 +70,11 @@ class Training:
     def plan(self, changes: Changes) -> PlannedSampler:
         """The `budget` or `bucket` sampler of this training."""
         batch_type = changes.get("batch_type", self.batch_type)
-        sampler = BATCH_TYPES[batch_type].from_request(self.request(changes))
+        request = self.request(changes)
+        if batch_type == "budget" and "max_memory" in request.batch_conf:
+            found = self._calibration()
+            return in_bytes(request, found.streams, found.cost, found.cap)
+        sampler = BATCH_TYPES[batch_type].from_request(request)
         assert isinstance(sampler, PlannedSampler)
         return sampler
 
@@ -92,6 +106,17 @@ class Training:
             epochs=epochs,
         )
 
+    def _calibration(self) -> Calibration:
+        assert self._config_file is not None
+        path = self._config_file.with_name(FILE_NAME)
+        if not path.is_file():
+            raise BatchingError(
+                "batch_conf.max_memory gets its cost from the model when training "
+                f"starts, and there is no {path} yet. Name the experiment's "
+                "config.yaml then, or give --batch_bins to see a budget in bins now."
+            )
+        return store.parse(path.read_bytes(), path)[0]
+
     def _batch_type(self) -> str:
         config = self.config
         iterator = config.get("iterator_type") or "sequence"
@@ -109,7 +134,10 @@ class Training:
                 f"scored: {', '.join(_TYPES)}."
             )
         if config.get("batch_conf"):
-            usage.check_takes_conf(name)
+            convert(config["batch_conf"], Mapping[str, Any], "batch_conf")
+            usage.check_takes("batch_conf", name)
+        for option in ("drop_last_iter", "shuffle_within_batch"):
+            convert(config.get(option, False), bool, option)
         usage.check_keeps_batches(name, config.get("shuffle_within_batch", False))
         return str(name)
 

@@ -28,8 +28,9 @@ def table_rows(scores: Sequence[Score], world_size: int, peak_of: str) -> list[R
         return row(name, lambda s: f"{getattr(s.figures, name):.1%}", meaning)
 
     def option(name: str) -> Row:
-        return row(
-            name, lambda s: f"{s.options[name]:,}" if name in s.options else "-", ""
+        values = [score.options.get(name, "-") for score in scores]
+        return Row(
+            name, [f"{v:,}" if isinstance(v, int) else str(v) for v in values], ""
         )
 
     each = "on one GPU" if world_size > 1 else "utterances"
@@ -94,12 +95,15 @@ def difference(old: Figures, new: Figures) -> str:
         first = f"{abs(steps):.0%} {'more' if steps > 0 else 'fewer'} steps"
     if abs(peak) < _NOTICEABLE:
         return f"{first} and the same peak"
-    return f"{first} and a peak that is {abs(peak):.0%} {'higher' if peak > 0 else 'lower'}"
+    direction = "higher" if peak > 0 else "lower"
+    return f"{first} and a peak that is {abs(peak):.0%} {direction}"
 
 
 def worst_title(score: Score) -> str:
     which = "tightest" if score.batch_type == "budget" else "costliest"
-    return f"The {which} batches of {score.batch_type}, and the utterances they are padded to"
+    return (
+        f"The {which} batches of {score.batch_type}, and the utterances that force them"
+    )
 
 
 def worst_line(batch: WorstBatch, cap: float) -> str:

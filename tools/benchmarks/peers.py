@@ -18,10 +18,14 @@ class Grid:
     """
 
     def __init__(
-        self, lengths: Array, cost: Cost, cap: int, shape: tuple[int, int]
+        self,
+        lengths: Array,
+        cost: Cost,
+        cap: int,
+        shape: tuple[int, int],
+        streams: tuple[int, ...],
     ) -> None:
-        by_mass = np.argsort(-lengths.sum(axis=1) * np.array(cost.linear))
-        outer, inner = lengths[by_mass[0]], lengths[by_mass[:2][-1]]
+        outer, inner = lengths[list(streams)]
         self.buckets = [
             (rows, max(1, int(cap // cost(lengths[:, rows].max(axis=1)))))
             for slab in _equal_mass(np.arange(len(outer)), outer, shape[0])

@@ -1,6 +1,7 @@
 """How much of the device's room holds data, beside the peers and the limit."""
 
 from collections.abc import Iterable
+from itertools import pairwise, permutations, product
 from pathlib import Path
 
 from espnet2.samplers.num_elements_batch_sampler import NumElementsBatchSampler
@@ -12,9 +13,10 @@ from tools.benchmarks.corpora import Corpus, real, synthetic
 from tools.benchmarks.peers import Grid, Lhotse
 from tools.benchmarks.timing import at_least, at_most, print_table
 
-# A peer counts with the best of its settings whose batches are as fresh as ours.
 _MOST_REPEAT = 0.1
-_LHOTSE_BUCKETS = (10, 30, 100)
+# A peer has no setting for the repeat share, so it may miss ours by half.
+_PEER_REPEAT = 0.15
+_LHOTSE_BUCKETS = (30, 50, 100)
 _GRIDS = [(n, m) for n in (5, 10, 20, 30, 50, 100) for m in (1, 2, 5)]
 _SYNTHETIC = (
     "speech",
@@ -29,14 +31,14 @@ _SYNTHETIC = (
 
 
 def _best(
-    sampler: BudgetBatchSampler, peers: Iterable[tuple[str, Grid | Lhotse]]
+    sampler: BudgetBatchSampler, peers: Iterable[tuple[str, Grid | Lhotse]], epochs: int
 ) -> tuple[float, str]:
-    """The highest *useful* among the fresh peers, and that peer's setting."""
+    """The highest *useful* of a fresh peer in any epoch, and that peer's setting."""
     found = []
     for setting, peer in peers:
-        epochs = [peer.epoch(1)], [peer.epoch(2)]
-        figures = measure(sampler.lengths, sampler.cost, sampler.cap, *epochs)
-        found.append((figures.repeat <= _MOST_REPEAT, figures.useful, setting))
+        for pair in pairwise([peer.epoch(seed)] for seed in range(epochs + 1)):
+            figures = measure(sampler.lengths, sampler.cost, sampler.cap, *pair)
+            found.append((figures.repeat <= _PEER_REPEAT, figures.useful, setting))
     fresh, useful, setting = max(found)
     return useful, setting if fresh else f"{setting}, not fresh"
 
@@ -49,8 +51,12 @@ def _row(corpus: Corpus) -> dict[str, object]:
     row_of = {key: row for row, key in enumerate(sampler.table.keys.to_pylist())}
     batches = NumElementsBatchSampler(corpus.batch_bins, corpus.files)
     stock = measure(*problem, [pack([[row_of[k] for k in b] for b in batches])])
-    lhotse = _best(sampler, ((str(n), Lhotse(*problem, n)) for n in _LHOTSE_BUCKETS))
-    grid = _best(sampler, ((f"{n}x{m}", Grid(*problem, (n, m))) for n, m in _GRIDS))
+    # Lhotse's batches can overrun, so its worst one differs much between epochs.
+    lhotse = _best(sampler, ((str(n), Lhotse(*problem, n)) for n in _LHOTSE_BUCKETS), 4)
+    grids = product(_GRIDS, [*permutations(range(len(sampler.lengths)), 2)] or [(0, 0)])
+    grid = _best(
+        sampler, ((f"{n}x{m}", Grid(*problem, (n, m), on)) for (n, m), on in grids), 1
+    )
 
     distance = limit - max(lhotse[0], grid[0])
     useful = f"{ours.useful:.2%}"
