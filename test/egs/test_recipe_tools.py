@@ -30,14 +30,6 @@ def test_a_repeated_key_is_named_with_its_line(tmp_path):
         tables.read_table(write(tmp_path / "text", "a GO\na NO\n"))
 
 
-def test_the_budget_for_a_step_count_is_the_smallest_that_reaches_it(tmp_path):
-    shapes = write(
-        tmp_path / "speech_shape", "".join(f"u{i} 5000\n" for i in range(60))
-    )
-    stock = {"train_shape_file": [str(shapes)], "batch_bins": 26_000}
-    assert compare.bins_for_steps(10, stock, {}) == 30_000
-
-
 def test_the_budget_for_a_peak_was_measured_to_fit_and_nearly_fills_it():
     measured = {}
 

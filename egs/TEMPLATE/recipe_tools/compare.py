@@ -4,39 +4,29 @@ Finished trainings are kept, so the same command goes on after an interruption.
 """
 
 import argparse
-import bisect
 import json
 import math
 import statistics
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import yaml
 from scipy.stats import ttest_ind
 
-from espnet_batching import BudgetBatchSampler
-from espnet_batching.errors import BatchingError
 from recipe_tools.trainings import Paused, Recipe, Training
 
 SHORT_RUN_EPOCHS = 3
-BIN_STEP = 1000
 
 
-def bins_for_steps(steps: int, stock: Mapping, batch_conf: Mapping) -> int:
-    """The smallest budget whose epoch takes no more than `steps`."""
-
-    def enough(bins: int) -> bool:
-        try:
-            plan = BudgetBatchSampler(bins, stock["train_shape_file"], **batch_conf)
-        except BatchingError:
-            return False
-        return len(plan) <= steps
-
-    budgets = range(BIN_STEP, 4 * stock["batch_bins"], BIN_STEP)
-    found = bisect.bisect_left(budgets, True, key=enough)
-    if found == len(budgets):
-        raise SystemExit(f"No budget up to {budgets[-1]:,} gives {steps} steps")
-    return budgets[found]
+def migrated_bins(stock: Training) -> dict[str, int]:
+    """What `espnet-batching migrate` advises, for "same_steps" and "same_peak"."""
+    path = stock.folder / "migrate.json"
+    if not path.exists():
+        command = ["espnet-batching", "migrate", "--json", stock.folder / "config.yaml"]
+        path.write_bytes(subprocess.check_output(command))
+    advice = json.loads(path.read_text())
+    return {aim: advice[aim]["batch_bins"] for aim in ("same_steps", "same_peak")}
 
 
 def bins_for_memory(limit: int, bins: int, peak_at: Callable[[int], int]) -> int:
@@ -46,7 +36,7 @@ def bins_for_memory(limit: int, bins: int, peak_at: Callable[[int], int]) -> int
         peaks[bins] = peak_at(bins)
         if 0.98 * limit <= peaks[bins] <= limit:
             break
-        bins = int(bins * 0.995 * limit / peaks[bins]) // BIN_STEP * BIN_STEP
+        bins = int(bins * 0.995 * limit / peaks[bins])
     fitting = [tried for tried, peak in peaks.items() if peak <= limit]
     if not fitting:
         raise SystemExit(f"No budget stayed under {limit:,} bytes; peaks: {peaks}")
@@ -92,8 +82,7 @@ class Comparison:
             "valid_batch_type": config["batch_type"],
             "valid_batch_bins": config["batch_bins"],
         }
-        batch_conf = yaml.safe_load(args.ours.read_text()).get("batch_conf", {})
-        self.bins = bins_for_steps(self.stock.steps, config, batch_conf)
+        self.advised = migrated_bins(self.stock)
 
     def weigh(self, name: str, config: Path, **overrides: object) -> Training:
         return self.recipe.train(
@@ -104,10 +93,11 @@ class Comparison:
         return self.weigh(f"budget{bins}", self.args.ours, batch_bins=bins)
 
     def same_steps(self) -> str:
-        weighed = [self.stock, self.weigh_ours(self.bins)]
+        bins = self.advised["same_steps"]
+        weighed = [self.stock, self.weigh_ours(bins)]
         arms = {
             "stock": (self.args.stock, {}),
-            f"budget{self.bins}": (self.args.ours, {"batch_bins": self.bins}),
+            f"budget{bins}": (self.args.ours, {"batch_bins": bins}),
         }
         runs: list[list[Training]] = [[], []]
         for seed in range(self.args.seeds):
@@ -132,7 +122,7 @@ class Comparison:
     def same_memory(self) -> str:
         limit = self.stock.tensor_bytes
         bins = bins_for_memory(
-            limit, self.bins, lambda bins: self.weigh_ours(bins).tensor_bytes
+            limit, self.advised["same_peak"], lambda b: self.weigh_ours(b).tensor_bytes
         )
         in_bytes = {"batch_conf": f"max_memory={limit}"}
         weighed = [self.stock, self.weigh_ours(bins)]

@@ -1,5 +1,5 @@
 batch_type: budget
-batch_bins: 500000
+batch_bins: 433000
 
 # A Transformer-TTS, small enough for one CPU core.
 tts: transformer
