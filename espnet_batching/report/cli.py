@@ -1,6 +1,7 @@
 """The command line. It imports nothing heavy until a command runs."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import metadata
@@ -40,6 +41,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         from espnet_batching.report import commands
 
         getattr(commands, args.command)(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has what it wanted. Python flushes again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (BatchingError, OSError) as error:
         print(f"{parser.prog}: error: {error}", file=sys.stderr)
         return 2

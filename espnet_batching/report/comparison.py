@@ -17,7 +17,7 @@ from espnet_batching.samplers.budget import BudgetBatchSampler
 from espnet_batching.samplers.planned import PlannedSampler
 
 _OTHER_BUDGETS = ("max_seconds", "max_memory")
-_REPEATS_TRIED = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
+_REPEATS_TRIED = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 # The options that mean the same to `bucket` and `budget`.
 _SHARED_CONF = ("max_repeat", "oversize", "min_length", "max_length", "weights")
 

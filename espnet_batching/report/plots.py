@@ -108,7 +108,7 @@ def _lengths(comparison: Comparison, axes: Axes) -> None:
 def _bins(lengths: Array) -> tuple[Array, str]:
     """Bin edges between whole numbers, so that short lengths show no stripes."""
     low, high = int(lengths.min()), int(lengths.max()) + 1
-    wide = low > 0 and high > _WIDE * low and high > 10 * np.median(lengths)
+    wide = low > 0 and high > _WIDE * low and high > 20 * np.median(lengths)
     count = int(np.clip(len(lengths) ** 0.5, 40, 120))
     if wide:
         return np.unique(np.geomspace(low, high, count).round()) - 0.5, "log"
@@ -145,8 +145,8 @@ def _shares(comparison: Comparison, axes: Axes) -> None:
     real = np.array([score.figures.useful for score in comparison.scores])
     filled = real / [1 - score.figures.padding for score in comparison.scores]
     parts = {
-        "real data (useful)": (real, "#00785a", "white"),
-        "padding": (filled - real, "#f0c05a", "black"),
+        "real (useful)": (real, "#00785a", "white"),
+        "padded": (filled - real, "#f0c05a", "black"),
         "unused": (1 - filled, "#dddddd", "black"),
     }
     left = np.zeros(2)

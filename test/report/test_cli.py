@@ -42,6 +42,13 @@ def test_version_names_both_packages_and_the_state_of_the_hook():
     assert "hook is not active" in run("--version", ESPNET_BATCHING_AUTOLOAD="0").stdout
 
 
+def test_a_reader_that_stops_early_gets_no_error(stats):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([PROGRAM, "report", stats.folder], **pipes) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
 def test_progress_shows_on_a_terminal_and_stays_out_of_the_output(stats):
     ours, theirs = pty.openpty()
     process = subprocess.Popen(

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from tools.benchmarks import probes
-from tools.benchmarks.corpora import synthetic
+from tools.benchmarks.corpora import Corpus, synthetic
 from tools.benchmarks.startup import BATCH_SIZE, stock
 from tools.benchmarks.timing import (
     at_most,
@@ -21,6 +21,12 @@ from tools.benchmarks.timing import (
 def _run(*arguments: object) -> None:
     program = Path(sys.executable).with_name("espnet-batching")
     subprocess.run([program, *map(str, arguments)], check=True, capture_output=True)
+
+
+def _stock_process(corpus: Corpus) -> None:
+    call = f"stock_numel({corpus.files!r}, {corpus.batch_bins})"
+    code = f"from {probes.__name__} import stock_numel; {call}"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def main(quick: bool = False) -> None:
@@ -51,19 +57,23 @@ def main(quick: bool = False) -> None:
             "migrate": partial(_run, "migrate", config("numel"), *corpus.files),
             "--help": partial(_run, "--help"),
         }
-        usages = race_fresh(
-            measure, {"numel": stock(corpus), **texts, **others}, rounds
-        )
-    peer = usages.pop("numel").seconds
+        peers = {"alone": stock(corpus), "whole": partial(_stock_process, corpus)}
+        usages = race_fresh(measure, {**peers, **texts, **others}, rounds)
+    alone, whole = (usages.pop(name).seconds for name in peers)
     print_table(
-        f"The command line, {rows:,} utterances (stock numel: {duration(peer)})",
+        f"The command line, {rows:,} utterances (stock numel: {duration(whole)} from "
+        f"the interpreter's start, {duration(alone)} after its imports)",
         (
             {
                 "command": name,
                 "takes": duration(usage.seconds),
-                "against stock numel": at_most(usage.seconds / peer, 1)
-                if name in texts
-                else "",
+                **{
+                    column: at_most(usage.seconds / peer, 1) if name in texts else ""
+                    for column, peer in (
+                        ("/ numel", whole),
+                        ("/ numel, no imports", alone),
+                    )
+                },
             }
             for name, usage in usages.items()
         ),

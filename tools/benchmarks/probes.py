@@ -25,6 +25,7 @@ def ours(name: str, number: int | None, files: list[str], **options: Any) -> int
     """Start the public class `name`, and return its number of steps."""
     import espnet_batching
 
+    logging.basicConfig(handlers=[logging.NullHandler()])
     return _first_batch(getattr(espnet_batching, name)(number, files, **options))
 
 
