@@ -5,7 +5,6 @@ import numbers
 import os
 from collections.abc import Mapping, Sequence
 from decimal import Decimal, InvalidOperation
-from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -53,7 +52,8 @@ def parse(cls: type[T], mapping: object, where: str) -> T:
         required = field.default is field.default_factory is dataclasses.MISSING
         if required and field.name not in mapping:
             raise BatchingError(
-                f"{where} lacks {field.name!r}: set it to {describe(hints[field.name])}."
+                f"{where} lacks {field.name!r}: set it to"
+                f" {describe(hints[field.name])}."
             )
     return cls(**{k: convert(v, hints[k], f"{where}.{k}") for k, v in mapping.items()})
 
@@ -107,7 +107,6 @@ def describe(hint: Any) -> str:
     return _NOUNS.get(hint, str(hint))
 
 
-@cache
 def _hints(cls: Any) -> dict[str, Any]:
     hints = get_type_hints(cls)
     return {field.name: hints[field.name] for field in dataclasses.fields(cls)}

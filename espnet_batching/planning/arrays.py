@@ -1,6 +1,7 @@
 """Operations on arrays that are cut into consecutive runs."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -41,10 +42,29 @@ def ranges(starts: Array, counts: Array) -> Array:
 
 def take_ranges(values: Array, starts: Array, counts: Array) -> Array:
     """Join several ranges of an int32 array, with no memory beyond the result."""
-    result = ranges(starts, counts)
-    for part in chunks(len(result)):
-        result[part] = values[result[part]]
-    return result
+    if counts.sum() > 128 * len(counts):
+        bounds = zip(starts.tolist(), (starts + counts).tolist(), strict=True)
+        return np.concatenate([values[start:end] for start, end in bounds])
+    return take_into(ranges(starts, counts), values)
+
+
+def take_into(indices: Array, values: Array) -> Array:
+    """Overwrite `indices` with `values[indices]`."""
+    for part in chunks(len(indices)):
+        indices[part] = values.take(indices[part])
+    return indices
+
+
+def run_maxima(lengths: Array, rows: Array, starts: Array) -> Array:
+    """The longest of each stream in each run of `rows`."""
+    longest = np.zeros((len(lengths), len(starts)), lengths.dtype)
+    for part in chunks(len(rows)):
+        first = np.searchsorted(starts, part.start, "right") - 1
+        end = np.searchsorted(starts, part.stop)
+        local = np.maximum(starts[first:end] - part.start, 0)
+        most = np.maximum.reduceat(lengths.take(rows[part], axis=1), local, axis=1)
+        np.maximum(longest[:, first:end], most, out=longest[:, first:end])
+    return longest
 
 
 def sum_by(labels: Array, counts: Array, size: int = 0) -> Array:
@@ -74,15 +94,32 @@ def stable_order(keys: Array) -> Array:
     return sort_keys(keys.astype(np.int64))
 
 
-def random_state(*seeds: int) -> np.random.RandomState:
-    """A generator whose shuffles, unlike `Generator`'s, never change with numpy."""
-    return np.random.RandomState(np.random.PCG64([int(seed) % 2**64 for seed in seeds]))
+def random_bits(*seeds: int) -> np.random.PCG64:
+    """Raw bits are the one random stream that numpy keeps the same in every release."""
+    return np.random.PCG64([int(seed) % 2**64 for seed in seeds])
 
 
-def shuffle_runs(values: Array, counts: Array, random: np.random.RandomState) -> None:
-    """Shuffle each run in place."""
-    ends, long = np.cumsum(counts), counts > 1
-    for start, end in zip(
-        (ends - counts)[long].tolist(), ends[long].tolist(), strict=True
-    ):
-        random.shuffle(values[start:end])
+def permutation(count: int, random: np.random.PCG64) -> Array:
+    """The numbers below `count` in a random order."""
+    values = np.arange(count, dtype=np.int32)
+    shuffle_runs(values, np.array([count]), random)
+    return values
+
+
+def shuffle_runs(values: Array, counts: Array, random: np.random.PCG64) -> None:
+    """Shuffle each run in place, by sorting many runs at once on random numbers."""
+    counts = counts[counts > 0]
+    starts = np.append(0, np.cumsum(counts))
+    firsts = run_starts(starts[:-1] // (_CHUNK // 8)).tolist() if len(counts) else []
+    for first, end in pairwise([*firsts, len(counts)]):
+        some = values[starts[first] : starts[end]]
+        run_bits, place_bits = (end - first).bit_length(), len(some).bit_length()
+        keys = random.random_raw(len(some))
+        keys >>= run_bits + place_bits
+        keys <<= place_bits
+        runs = np.arange(end - first, dtype=np.uint64) << (64 - run_bits)
+        keys |= np.repeat(runs, counts[first:end])
+        keys |= np.arange(len(some), dtype=np.uint64)
+        keys.sort()
+        keys &= (1 << place_bits) - 1
+        some[:] = some.take(keys.view(np.int64))

@@ -9,7 +9,7 @@ from espnet_batching.errors import BatchingError
 from espnet_batching.planning.arrays import Array, run_starts, sort_keys, stable_order
 from espnet_batching.planning.epochs import Plan
 from espnet_batching.planning.search import DEFAULT_MAX_REPEAT, unreachable
-from espnet_batching.planning.skeleton import Skeleton
+from espnet_batching.planning.skeleton import Repeat, Skeleton
 
 MAX_BUCKETS = 256
 _MAX_CHOSEN_BUCKETS = 100
@@ -17,7 +17,7 @@ _CUT_POINTS = 512
 
 
 def place_boundaries(lengths: Array, buckets: int) -> list[Array]:
-    """For 1 to `buckets` buckets, the boundaries that pad least to each bucket's longest.
+    """The boundaries that pad least, for each number of buckets up to `buckets`.
 
     >>> place_boundaries(np.array([1, 2, 3, 50, 51, 99]), 3)[-1].tolist()
     [50, 99]
@@ -87,7 +87,7 @@ def plan_buckets(
     max_repeat: float | None,
     multiple: int,
 ) -> tuple[Plan, list[int]]:
-    """Plan `rows` by their first stream. Returns the plan and the boundaries it uses."""
+    """Plan `rows` by their first stream. Returns the plan and its boundaries."""
     first = lengths[0][rows]
     if not shuffle:
         longest_first = stable_order(first.max() - first)
@@ -95,8 +95,9 @@ def plan_buckets(
     halvings = bucketing.halvings(lengths[bucketing.stream][rows]).astype(np.int8)
     if bucketing.batch_size >> int(halvings.max()) < bucketing.min_size:
         raise BatchingError(
-            f"Halving takes a batch of {bucketing.batch_size} below min_batch_size, which is "
-            f"{bucketing.min_size} on each rank. Lower min_batch_size or raise the cap."
+            f"Halving takes a batch of {bucketing.batch_size} below min_batch_size,"
+            f" which is {bucketing.min_size} on each rank. Lower min_batch_size or"
+            " raise the cap."
         )
     categories = None if category is None else category[rows]
 
@@ -112,9 +113,10 @@ def plan_buckets(
             np.diff(starts, append=len(pools)),
             bucketing.batch_size >> (pools[starts] & 63),
         )
-        return *_cells(counts, sizes, (pools[starts] >> 6) // buckets, bucketing), rows[
-            order
-        ]
+        return (
+            *_cells(counts, sizes, (pools[starts] >> 6) // buckets, bucketing),
+            rows[order],
+        )
 
     if boundaries is None:
         target = DEFAULT_MAX_REPEAT if max_repeat is None else max_repeat
@@ -126,19 +128,17 @@ def plan_buckets(
         while True:
             edges = placed[-1]
             skeleton, rigid, members = lay_out(edges)
-            share, deviation = skeleton.repeat() if shuffle else (0.0, 0.0)
-            if min(share + 2.5 * deviation, 1) <= target or len(placed) == 1:
+            repeat = skeleton.repeat() if shuffle else Repeat()
+            if repeat.unlucky <= target or len(placed) == 1:
                 break
             del placed[max(len(placed) * 7 // 8, 1) :]
-        if max_repeat is not None and share > max_repeat:
-            raise unreachable(max_repeat, share)
+        if max_repeat is not None and repeat.share > max_repeat:
+            raise unreachable(max_repeat, repeat.share)
     else:
-        is_count = isinstance(boundaries, int)
-        edges = (
-            place_boundaries(first, boundaries)[-1]
-            if is_count
-            else np.array(boundaries, np.int64)
-        )  # type: ignore[arg-type]
+        if isinstance(boundaries, int):
+            edges = place_boundaries(first, boundaries)[-1]
+        else:
+            edges = np.array(boundaries, np.int64)
         skeleton, rigid, members = lay_out(edges)
     plan = Plan(
         skeleton,
@@ -162,7 +162,7 @@ def _bucket_of(lengths: Array, edges: Array) -> Array:
 def _cells(
     counts: Array, sizes: Array, category: Array, bucketing: Bucketing
 ) -> tuple[Skeleton, Array]:
-    """Each pool feeds three cells: its full steps but one, its last full step, the rest.
+    """Each pool feeds three cells: its full steps but one, the last, and the rest.
 
     Only the last two are split to round the steps, so the first is returned as rigid.
     """
@@ -182,15 +182,17 @@ def _cells(
         batches[1, joins] = loads[1, joins] = 0
         if (loads < batches * least).any():
             raise BatchingError(
-                f"A bucket's remainder cannot be made into batches of at least {least} on each "
-                "rank. Lower min_batch_size, use fewer buckets, or set drop_last_iter."
+                f"A bucket's remainder cannot be made into batches of at least {least}"
+                " on each rank. Lower min_batch_size, use fewer buckets, or set"
+                " drop_last_iter."
             )
     kind, pool = np.nonzero(loads)
     count, batches = loads[kind, pool], batches[kind, pool]
     if not batches.any():
         raise BatchingError(
-            f"No bucket holds a full batch of {bucketing.batch_size * world}, so dropping the "
-            "remainders leaves nothing. Lower batch_size, or turn drop_last(_iter) off."
+            f"No bucket holds a full batch of {bucketing.batch_size * world}, so"
+            " dropping the remainders leaves nothing. Lower batch_size, or turn"
+            " drop_last(_iter) off."
         )
     order = np.lexsort((category[pool], batches == 0))
     cells = np.arange(len(pool))

@@ -69,7 +69,8 @@ class Covers:
         """
         category = self._pools.category
         own = np.arange(len(category))
-        window = min(np.bincount(category).max(), max(_NEAREST, _PAIRS // len(own)))
+        widest = int(np.bincount(category).max())
+        window = min(widest, max(_NEAREST, _PAIRS // len(own)))
         earlier = np.maximum(own[:, None] - np.arange(window), -1)
         covering = (earlier >= 0) & (category[earlier] == category[:, None])
         for need, limit in zip(self.needs, self.limits, strict=True):

@@ -10,7 +10,9 @@ import numpy as np
 from espnet_batching.errors import BatchingError
 from espnet_batching.planning.arrays import (
     Array,
-    random_state,
+    permutation,
+    random_bits,
+    run_maxima,
     shuffle_runs,
     stable_order,
     starts_of,
@@ -45,9 +47,7 @@ class Epoch:
 
     def longest(self, lengths: Array) -> Array:
         """The longest length in each stream and batch."""
-        return np.array(
-            [np.maximum.reduceat(s[self.rows], self.offsets[:-1]) for s in lengths]
-        )
+        return run_maxima(lengths, self.rows, self.offsets[:-1])
 
     def take(self, batches: Array) -> "Epoch":
         """The given batches, in that order."""
@@ -80,8 +80,9 @@ class Plan:
         if lacking.any():
             if min_size > 1:
                 raise BatchingError(
-                    f"There are too few utterances to give each of {skeleton.world_size} ranks "
-                    f"{min_size} in every step. Lower min_batch_size or use fewer ranks."
+                    "There are too few utterances to give each of"
+                    f" {skeleton.world_size} ranks {min_size} in every step. Lower"
+                    " min_batch_size or use fewer ranks."
                 )
             skeleton, self.repeated = add_repeats(skeleton, members, lacking)
             members = np.append(members, self.repeated)
@@ -106,35 +107,32 @@ class Plan:
         filled = {
             r: self._fill(seed, r) for r in {rank, *(r for _, r in self._longest)}
         }
-        steps = np.arange(len(self))
-        if self._shuffle:
-            random_state(seed).shuffle(steps)
         hardest = [self._widest_step]
         for row, owner in reversed(self._longest):
             places = np.flatnonzero(filled[owner].rows == row)[:1]
-            hardest += (
-                np.searchsorted(filled[owner].offsets, places, "right") - 1
-            ).tolist()
-        hardest = list(dict.fromkeys(hardest))
-        # The last of these must follow the first update, when the optimiser has its state.
-        # A step's neighbours in the skeleton are nearly as hard as it is.
-        near = sorted(
-            range(len(self))[max(hardest[-1] - self._multiple, 0) :][
-                : 2 * self._multiple + 1
-            ],
-            key=lambda step: abs(step - hardest[-1]),
-        )
-        fillers = [s for s in near if s not in hardest][
-            : max(self._multiple + 1 - len(hardest), 0)
-        ]
-        opening = np.array(hardest[:-1] + fillers + hardest[-1:])
+            steps = np.searchsorted(filled[owner].offsets, places, "right") - 1
+            hardest += steps.tolist()
+        opening = self._opening(list(dict.fromkeys(hardest)))
+        steps = np.arange(len(self))
+        if self._shuffle:
+            steps = permutation(len(self), random_bits(seed))
         return filled[rank].take(np.append(opening, steps[~np.isin(steps, opening)]))
+
+    def _opening(self, hardest: list[int]) -> list[int]:
+        """Put the last hard step after the first update, when the optimiser is set up.
+
+        Its neighbours in the skeleton, which are nearly as hard, fill the gap.
+        """
+        last, reach = hardest[-1], self._multiple
+        near = range(max(last - reach, 0), min(last + reach + 1, len(self)))
+        others = sorted(set(near) - set(hardest), key=lambda s: (abs(s - last), s))
+        return [*hardest[:-1], *others[: max(reach + 1 - len(hardest), 0)], last]
 
     def _fill(self, seed: int, rank: int) -> Epoch:
         """One rank's batches in the skeleton's order."""
         share = self.skeleton.share(rank)
         rows = self.rank_rows(rank)
-        random = random_state(seed, rank, 1)
+        random = random_bits(seed, rank, 1)
         if self._shuffle:
             shuffle_runs(rows, sum_by(share.pool, share.count), random)
         by_pool = stable_order(share.pool)
@@ -155,7 +153,13 @@ class Plan:
     @cached_property
     def _longest(self) -> list[tuple[int, int]]:
         """The longest row of each stream, and the rank that has it."""
-        places = dict.fromkeys(int(s[self.members].argmax()) for s in self._lengths)
+        planned = np.full(self._lengths.shape[1], False)
+        if len(self.members) - len(self.repeated) == len(planned):
+            planned[:] = True
+        else:
+            planned[self.members] = True
+        tops = (s == s.max(where=planned, initial=0) for s in self._lengths)
+        places = dict.fromkeys(int(top[self.members].argmax()) for top in tops)
         return [(int(self.members[place]), self._owner(place)) for place in places]
 
     def _owner(self, place: int) -> int:

@@ -15,7 +15,8 @@ def stock_sizes(
     A batch ends on the first utterance that takes it *over* `bins`, and with padding
     it is priced by that utterance alone.
 
-    >>> stock_sizes(np.array([3, 3, 3, 4, 4]), 6, padding=True, min_size=1, drop_last=False)
+    >>> costs = np.array([3, 3, 3, 4, 4])
+    >>> stock_sizes(costs, 6, padding=True, min_size=1, drop_last=False)
     array([3, 2])
     """
     count = len(costs)

@@ -10,15 +10,19 @@ import numpy as np
 from espnet_batching.planning.arrays import (
     Array,
     chunks,
+    run_maxima,
     run_starts,
     sort_keys,
     starts_of,
+    take_into,
     take_ranges,
 )
 from espnet_batching.planning.budget import MAX_BATCH_SIZE, Budget
 
 _POINTS = 6000
 _POINTS_PER_CATEGORY = 16
+
+_Encoder = Callable[[Array | slice], Array]
 
 
 @dataclass(frozen=True)
@@ -50,30 +54,36 @@ def build_histogram(
     points = max(_POINTS, _POINTS_PER_CATEGORY * categories)
     axes = _axes(lengths, budget)
 
-    def category_of(some: Array) -> Array:
-        return np.zeros(len(some), np.int64) if category is None else category[some]
+    def category_of(some: Array | slice) -> Array:
+        if category is None:
+            return np.zeros(len(lengths[0][some]), np.int64)
+        return category[some].astype(np.int64)
 
-    def by_size(some: Array) -> Array:
-        sizes = budget.sizes(lengths.take(some, axis=1)).astype(np.int64)
-        return category_of(some).astype(np.int64) * (MAX_BATCH_SIZE + 1) + sizes
+    def by_size(some: Array | slice) -> Array:
+        sizes = budget.sizes(lengths[:, some]).astype(np.int64)
+        return category_of(some) * (MAX_BATCH_SIZE + 1) + sizes
 
     room = 2 ** (63 - len(rows).bit_length()) // categories
-    if len(axes) == 1 and room > MAX_BATCH_SIZE:
-        encode = by_size  # On one stream this loses nothing.
-    else:
-        encode = _grid(
-            lengths, rows[: 8 * points], axes, budget, category_of, points, room
-        )
+    encode: _Encoder = by_size  # On one stream this loses nothing.
+    if len(axes) > 1 or room <= MAX_BATCH_SIZE:
+        sample = rows[: 8 * points]
+        encode = _grid(lengths, sample, axes, budget, category_of, points, room)
+    # Reading the streams in line order spares a cache miss for each row and stream.
+    line_codes = np.empty(lengths.shape[1], np.int32)
+    for part in chunks(len(line_codes)):
+        some = encode(part)
+        if some.max() > np.iinfo(line_codes.dtype).max:
+            line_codes = line_codes.astype(np.int64)
+        line_codes[part] = some
     codes = np.empty(len(rows), np.int64)
     for part in chunks(len(rows)):
-        codes[part] = encode(rows[part])
+        codes[part] = line_codes.take(rows[part])
+    del line_codes
     order = sort_keys(codes)
     starts = run_starts(codes)
     del codes
-    rows = rows[order]
-    longest = np.array(
-        [np.maximum.reduceat(stream[rows], starts) for stream in lengths]
-    )
+    rows = take_into(order, rows)
+    longest = run_maxima(lengths, rows, starts)
     counts = np.diff(starts, append=len(rows))
     return Histogram(
         rows, counts, longest.astype(np.int64), category_of(rows[starts]), axes
@@ -95,10 +105,10 @@ def _grid(
     sample: Array,
     axes: list[int],
     budget: Budget,
-    category_of: Callable[[Array], Array],
+    category_of: _Encoder,
     points: int,
     room: int,
-) -> Callable[[Array], Array]:
+) -> _Encoder:
     """Number the cells of the finest grid on which the sample has at most `points`.
 
     A float's leading bits are a logarithmic scale that is the same on every CPU.
@@ -121,8 +131,8 @@ def _grid(
     def levels(axis: int, shift: int) -> int:
         return int(np.ptp(ends[axis]) >> shift) + 1
 
-    def encode(some: Array, shift: int) -> Array:
-        codes = category_of(some).astype(np.int64)
+    def encode(some: Array | slice, shift: int) -> Array:
+        codes = category_of(some)
         for i in axes:
             codes = codes * levels(i, shift) + (
                 scale(lengths[i][some], i) - ends[i][0] >> shift

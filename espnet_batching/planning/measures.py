@@ -1,4 +1,4 @@
-"""How good batches are. The training log, the report and the benchmarks all use these."""
+"""How good batches are, for the training log, the report and the benchmarks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,9 +43,9 @@ def measure(
     epochs: Sequence[Epoch],
     next_epochs: Sequence[Epoch] | None = None,
 ) -> Figures:
-    """Measure one epoch, given rank by rank. Without `next_epochs`, batches never change."""
-    costs, real = zip(*(_costs(lengths, cost, epoch) for epoch in epochs), strict=True)
-    padded = np.array(costs)
+    """Measure an epoch, given rank by rank. By default the next is the same."""
+    padded = np.array([batch_costs(lengths, cost, epoch) for epoch in epochs])
+    real = _real_cost(lengths, cost, epochs)
     sizes = np.concatenate([epoch.sizes for epoch in epochs])
     costliest = float(padded.max())
     means = padded.mean(axis=0)
@@ -57,18 +57,20 @@ def measure(
         max_size=int(sizes.max()),
         costliest=costliest,
         peak=costliest / cap if cap else None,
-        padding=1 - float(sum(real) / padded.sum()) if costliest else 0.0,
-        useful=sum(real) / (padded.size * costliest) if costliest else 1.0,
+        padding=1 - float(real / padded.sum()) if costliest else 0.0,
+        useful=real / (padded.size * costliest) if costliest else 1.0,
         repeat=repeat_share(epochs, next_epochs or epochs, lengths.shape[1]),
-        balance=float(np.mean(padded.max(axis=0)[means > 0] / means[means > 0]))
-        if costliest
-        else 1.0,
+        balance=(
+            float(np.mean(padded.max(axis=0)[means > 0] / means[means > 0]))
+            if costliest
+            else 1.0
+        ),
     )
 
 
 def batch_costs(lengths: Array, cost: Cost, epoch: Epoch) -> Array:
     """The padded cost of each batch."""
-    return _costs(lengths, cost, epoch)[0]
+    return epoch.sizes * cost(epoch.longest(lengths))
 
 
 def repeat_share(
@@ -107,16 +109,9 @@ def useful_limit(lengths: Array, cost: Cost, cap: float) -> float:
     )
 
 
-def _costs(lengths: Array, cost: Cost, epoch: Epoch) -> tuple[Array, float]:
-    """The padded cost of each batch, and the real cost of all."""
-    longest = np.zeros((len(lengths), len(epoch)), lengths.dtype)
-    real = 0.0
-    for part in chunks(len(epoch.rows)):
-        some = lengths.take(epoch.rows[part], axis=1)
-        real += float(cost(some).sum())
-        first = np.searchsorted(epoch.offsets, part.start, "right") - 1
-        end = np.searchsorted(epoch.offsets[:-1], part.stop)
-        starts = np.maximum(epoch.offsets[first:end] - part.start, 0)
-        within = longest[:, first:end]
-        np.maximum(within, np.maximum.reduceat(some, starts, axis=1), out=within)
-    return epoch.sizes * cost(longest), real
+def _real_cost(lengths: Array, cost: Cost, epochs: Sequence[Epoch]) -> float:
+    """The cost without padding. Sorted rows are read several times faster."""
+    rows = np.concatenate([epoch.rows for epoch in epochs])
+    rows.sort()
+    parts = (lengths.take(rows[part], axis=1) for part in chunks(len(rows)))
+    return sum(float(cost(some).sum()) for some in parts)

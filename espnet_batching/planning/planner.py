@@ -1,13 +1,17 @@
 """From lengths and a budget to a plan."""
 
-import numpy as np
-
-from espnet_batching.planning.arrays import Array, random_state, shuffle_runs
+from espnet_batching.planning.arrays import (
+    Array,
+    permutation,
+    random_bits,
+    shuffle_runs,
+)
 from espnet_batching.planning.budget import Budget
 from espnet_batching.planning.cost import Cost
 from espnet_batching.planning.epochs import Epoch, Plan
 from espnet_batching.planning.histogram import build_histogram
 from espnet_batching.planning.search import Search
+from espnet_batching.planning.trials import Trials
 
 
 def plan_budget(
@@ -23,13 +27,13 @@ def plan_budget(
 ) -> Plan:
     """Plan the int32 `rows` of `lengths`, which come in a fixed but arbitrary order."""
     histogram = build_histogram(lengths, rows, category, budget)
-    search = Search(histogram, budget, world_size)
-    best = search.fresh(max_repeat) if shuffle else search.tightest
+    trials = Trials(histogram, budget, world_size)
+    best = Search(trials, max_repeat).best() if shuffle else trials.tightest
     members = best.members(histogram)
-    del histogram, search
+    del histogram, trials
     if shuffle and world_size > 1:
         # Ranks take consecutive members of a pool, and none may get only its long ones.
-        shuffle_runs(members, best.pools.counts, random_state(0))
+        shuffle_runs(members, best.pools.counts, random_bits(0))
     return Plan(
         best.skeleton,
         members,
@@ -50,12 +54,13 @@ def plan_batches(
     max_batch_size: int | None = None,
     shuffle: bool = True,
 ) -> Epoch:
-    """One epoch for `(streams, utterances)` lengths. Whatever is over the cap is alone.
+    """One epoch for `(streams, utterances)` lengths. What is over the cap is alone.
 
+    >>> import numpy as np
     >>> plan_batches(np.array([[100, 900, 100, 100]]), Cost((1,)), 1000, seed=0).sizes
     array([3, 1])
     """
-    rows = random_state(0).permutation(lengths.shape[1]).astype(np.int32)
+    rows = permutation(lengths.shape[1], random_bits(0))
     budget = Budget(cost, cap, max_size=max_batch_size)
     return plan_budget(
         lengths, rows, budget, shuffle=shuffle, max_repeat=max_repeat

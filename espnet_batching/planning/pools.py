@@ -1,4 +1,4 @@
-"""Cut the histogram into pools: boxes of utterances that may stand in for each other."""
+"""Cut the histogram into pools: boxes of utterances that stand in for each other."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -77,13 +77,15 @@ def find_cuts(
         *(np.unique(stream, return_inverse=True) for stream in histogram.longest),
         strict=True,
     )
-    search = _Search(histogram, budget, least_batches, world_size, levels, np.array(ranks))
+    search = _Search(
+        histogram, budget, least_batches, world_size, levels, np.array(ranks)
+    )
     starts = run_starts(histogram.category)
     spans = np.diff(starts, append=len(points))
     ceiling = np.full(len(starts), np.inf)
     roots = budget.sizes(np.maximum.reduceat(histogram.longest, starts, axis=1))
     root_mates = search.mates(np.add.reduceat(histogram.counts, starts), roots).sum()
-    found = []
+    found: list[Array] = []
     while len(starts) and len(found) < _MAX_DEPTH:
         inside = ranges(starts, spans)
         points[inside], left, saved, added = search.best_cuts(points[inside], spans)
@@ -134,7 +136,7 @@ class _Search:
         return points, left[axis, boxes], saved[axis, boxes], added[axis, boxes]
 
     def mates(self, counts: Array, sizes: Array) -> Array:
-        """About how many of a box's utterances keep their batch-mates, if it stays apart."""
+        """About how many of a box's utterances keep their mates if it stays apart."""
         mates: Array = np.minimum(counts, np.floor(sizes) * self.world_size)
         return mates
 
@@ -157,7 +159,9 @@ class _Search:
         most = np.maximum.reduceat(saved, starts)
         winners = np.flatnonzero(saved == most[box])
         at = winners[run_starts(box[winners])]
-        added = self.mates(upto[at], size_upto[at]) + self.mates(after[at], size_after[at])
+        added = self.mates(upto[at], size_upto[at]) + self.mates(
+            after[at], size_after[at]
+        )
         added -= self.mates(upto[lasts], size_upto[lasts])
         # A box whose batch size suits even its cheapest point is done.
         cheapest = np.maximum.reduceat(self.point_sizes[points], starts)

@@ -1,4 +1,4 @@
-"""Adjust a skeleton to whole numbers: of steps, of updates, and of utterances a batch."""
+"""Adjust a skeleton to whole steps, whole updates, and the least batch size."""
 
 import heapq
 from dataclasses import replace
@@ -11,12 +11,8 @@ from espnet_batching.planning.pools import Pools
 from espnet_batching.planning.skeleton import Skeleton
 
 
-def lacking_utterances(skeleton: Skeleton, min_size: int) -> int:
-    """How many batches cannot be had by splitting, to give all ranks equal steps."""
-    return int(lacking_by_category(skeleton, min_size).sum())
-
-
 def lacking_by_category(skeleton: Skeleton, min_size: int) -> Array:
+    """The batches that splitting cannot provide to fill each category's last step."""
     batches = sum_by(skeleton.category, skeleton.batches)
     most = sum_by(skeleton.category, _most_batches(skeleton, min_size))
     return np.maximum(batches + -batches % skeleton.world_size - most, 0)
@@ -25,7 +21,7 @@ def lacking_by_category(skeleton: Skeleton, min_size: int) -> Array:
 def split_batches(
     skeleton: Skeleton, min_size: int, multiple: int, rigid: Array | None = None
 ) -> Skeleton:
-    """Add batches until each category fills its steps, in a `multiple` of steps overall.
+    """Add batches until categories fill whole steps, and steps are a `multiple`.
 
     Both hold as far as there are utterances enough. `rigid` cells are split last.
     """
@@ -95,7 +91,7 @@ def add_repeats(
 def raise_small_batches(
     skeleton: Skeleton, pools: Pools, budget: Budget
 ) -> Skeleton | None:
-    """Move utterances into the cells whose batches are under the least size, if possible."""
+    """Move utterances to cells whose batches are too small. None if that fails."""
     least = budget.min_size
     if least == 1:
         return skeleton

@@ -15,6 +15,19 @@ from espnet_batching.planning.arrays import (
 
 
 @dataclass(frozen=True)
+class Repeat:
+    """The expected repeat share, and the standard deviation of one epoch's."""
+
+    share: float = 0.0
+    deviation: float = 0.0
+
+    @property
+    def unlucky(self) -> float:
+        """A share that fewer than one epoch in a hundred exceeds."""
+        return min(self.share + 2.5 * self.deviation, 1.0)
+
+
+@dataclass(frozen=True)
 class Skeleton:
     """How many utterances each pool sends to each cell, and each cell's batches.
 
@@ -79,16 +92,15 @@ class Skeleton:
         )
         return np.repeat(np.stack([size + 1, size], axis=1).ravel(), counts.ravel())
 
-    def repeat(self) -> tuple[float, float]:
-        """The expected repeat share, and the standard deviation of one epoch's."""
+    def repeat(self) -> Repeat:
         ranks = sample_ranks(self.world_size, 4)
         met, mated, noise = np.sum(
             [self.share(rank)._meetings() for rank in ranks], axis=0
         )
         if not mated:
-            return 0.0, 0.0
+            return Repeat()
         variance = 2 * noise * len(ranks) / self.world_size
-        return float(met / mated), float(np.sqrt(variance) / mated)
+        return Repeat(float(met / mated), float(np.sqrt(variance) / mated))
 
     def _meetings(self) -> tuple[float, float, float]:
         """Summed over utterances: the share of mates met again, 1, and its variance."""

@@ -108,9 +108,10 @@ class BucketBatchSampler(PlannedSampler):
         )
         if size < self._min_size:
             raise BatchingError(
-                f"batch_size is {self.batch_size}, but min_batch_size {self.settings.min_batch_size} "
-                f"on {self._shared_by} rank(s) needs {self._min_size * self._shared_by}. Raise "
-                "batch_size, or set batch_conf.per_gpu if it is meant for each rank."
+                f"batch_size is {self.batch_size}, but min_batch_size"
+                f" {self.settings.min_batch_size} on {self._shared_by} rank(s) needs"
+                f" {self._min_size * self._shared_by}. Raise batch_size, or set"
+                " batch_conf.per_gpu if it is meant for each rank."
             )
         capped = 0 if self._cap is None else self._cap.cost.streams()[0]
         bucketing = Bucketing(
@@ -133,10 +134,12 @@ class BucketBatchSampler(PlannedSampler):
         )
         mode, world_size = self.settings.mode, self.settings.world_size
         logger.info(
-            f"[{mode}] batches of {size} per rank ({size * world_size} in all), in buckets cut at {self.boundaries}"
+            f"[{mode}] batches of {size} per rank ({size * world_size} in all), in"
+            f" buckets cut at {self.boundaries}"
         )
         if dropped := plan.skeleton.loads[plan.skeleton.batches == 0].sum():
             logger.warning(
-                f"[{mode}] dropping each bucket's remainder leaves out {dropped:,} utterances an epoch"
+                f"[{mode}] dropping each bucket's remainder leaves out {dropped:,}"
+                " utterances an epoch"
             )
         return plan

@@ -35,9 +35,9 @@ class BudgetBatchSampler(PlannedSampler):
 
     name = "budget"
     description = (
-        "BudgetBatchSampler makes nearly full mini-batches that never exceed batch_bins, "
-        "counting the padding of every shape file, and mixes them anew in every epoch. "
-        "It takes further options in --batch_conf."
+        "BudgetBatchSampler makes nearly full mini-batches that never exceed"
+        " batch_bins, counting the padding of every shape file, and mixes them anew in"
+        " every epoch. It takes further options in --batch_conf."
     )
 
     def __init__(
@@ -59,8 +59,9 @@ class BudgetBatchSampler(PlannedSampler):
         conf = parse(BudgetConf, batch_conf, "batch_conf")
         if conf.max_memory is not None:
             raise BatchingError(
-                "batch_conf.max_memory has to measure a model, which a sampler cannot see. Use "
-                "it in an ESPnet2 training, or get a cost from espnet_batching.memory."
+                "batch_conf.max_memory has to measure a model, which a sampler cannot"
+                " see. Use it in an ESPnet2 training, or get a cost from"
+                " espnet_batching.memory."
             )
         self.batch_bins = (
             0 if conf.max_seconds else at_least(batch_bins, 1, "batch_bins")
@@ -75,8 +76,9 @@ class BudgetBatchSampler(PlannedSampler):
     def from_request(cls, request: Request) -> "BudgetBatchSampler":
         if request.drop_last:
             raise BatchingError(
-                "drop_last_iter is true, but batch_type budget has no leftover batch to drop: "
-                "every utterance comes once an epoch. Set drop_last_iter to false."
+                "drop_last_iter is true, but batch_type budget has no leftover batch to"
+                " drop: every utterance comes once an epoch. Set drop_last_iter to"
+                " false."
             )
         return cls(
             request.batch_bins,

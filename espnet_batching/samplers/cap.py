@@ -60,7 +60,7 @@ class Cap:
 def seconds_cap(
     table: ShapeTable, conf: CommonConf, shared_by: int, world_size: int
 ) -> Cap:
-    """The cap that `max_seconds` sets. Fractions keep 0.3 s at 0.01 s exactly 30 frames."""
+    """The cap of `max_seconds`. Fractions keep 0.3 s at 0.01 s exactly 30 frames."""
     assert conf.max_seconds is not None
     cost = length_only(table, stream_index(table, "speech", "batch_conf.max_seconds"))
     if conf.sample_rate is not None:

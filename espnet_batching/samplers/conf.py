@@ -24,7 +24,8 @@ def _not_negative(name: str, values: Mapping[str, float]) -> None:
 class CostConf:
     linear: dict[str, float] = option(
         {},
-        "Cost of one step of a stream. By default, the product of its other dimensions.",
+        "Cost of one step of a stream. By default, the product of its other"
+        " dimensions.",
     )
     quadratic: dict[str, float] = option(
         {}, "Weight of the square of a stream's length."
@@ -48,7 +49,8 @@ class CostConf:
 class WeightsConf:
     utt2group: str | None = option(
         None,
-        "File of `key group` lines. By default, `utt2group` beside the first data file.",
+        "File of `key group` lines. By default, `utt2group` beside the first data"
+        " file.",
     )
     shares: dict[str, float] | None = option(
         None, "Each group's share of an epoch's utterances. They need not sum to 1."
@@ -93,7 +95,8 @@ class CommonConf:
     )
     max_seconds: float | None = option(
         None,
-        "The cap in padded seconds of the `speech` stream, in place of the usual number.",
+        "The cap in padded seconds of the `speech` stream, in place of the usual"
+        " number.",
     )
     sample_rate: float | None = option(None, "For `max_seconds`: samples per second.")
     frame_shift: float | None = option(
@@ -126,9 +129,10 @@ class CommonConf:
         rates = (self.sample_rate is not None) + (shift is not None)
         if rates != (self.max_seconds is not None):
             raise BatchingError(
-                "batch_conf.max_seconds goes with exactly one of sample_rate (waveforms) and "
-                f"frame_shift (features), but max_seconds is {self.max_seconds}, sample_rate "
-                f"is {self.sample_rate} and frame_shift is {shift}."
+                "batch_conf.max_seconds goes with exactly one of sample_rate"
+                " (waveforms) and frame_shift (features), but max_seconds is"
+                f" {self.max_seconds}, sample_rate is {self.sample_rate} and"
+                f" frame_shift is {shift}."
             )
 
 
@@ -151,8 +155,9 @@ class BudgetConf(CommonConf):
 class BucketConf(CommonConf):
     boundaries: tuple[int, ...] | int | None = option(
         None,
-        "Rising first-stream lengths at which a new bucket begins, or a number of "
-        "buckets to place so as to pad least. Unset, the number follows from `max_repeat`.",
+        "Rising first-stream lengths at which a new bucket begins, or a number of"
+        " buckets to place so as to pad least. Unset, the number follows from"
+        " `max_repeat`.",
     )
     max_batch_combined_size: int | None = option(
         None,

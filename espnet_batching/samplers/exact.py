@@ -54,7 +54,7 @@ class ExactSampler(AbsSampler):
         order = stable_order(table.lengths[0])
         costs = np.zeros(len(table), np.int64)
         for i, lengths in enumerate(table.lengths):
-            # Whatever is over the budget ends a batch all the same, and cannot overflow.
+            # Any cost over the budget ends a batch, so clipping prevents overflow.
             bins = lengths * (
                 table.row_widths(i) if self.counts_dims else np.ones(1, np.int64)
             )
@@ -62,8 +62,8 @@ class ExactSampler(AbsSampler):
         del bins
         if not padding and costs.sum(dtype=float) > 2**62:
             raise BatchingError(
-                f"{table.paths[0]}: the utterances hold more than the limit of {2**62:,} bins "
-                "in all. Check the shapes."
+                f"{table.paths[0]}: the utterances hold more than the limit of"
+                f" {2**62:,} bins in all. Check the shapes."
             )
         costs = costs[order]
         least = convert(min_batch_size, int, "min_batch_size")
@@ -90,8 +90,9 @@ class ExactSampler(AbsSampler):
         ):
             if value:
                 raise BatchingError(
-                    f"{option} is {value!r}, but {cls.name} reproduces ESPnet's batches, which "
-                    "know no such option. Remove it, or use batch_type budget."
+                    f"{option} is {value!r}, but {cls.name} reproduces ESPnet's"
+                    " batches, which know no such option. Remove it, or use batch_type"
+                    " budget."
                 )
         if request.utt2category_file is not None:
             logger.warning(

@@ -12,7 +12,7 @@ import numpy as np
 from espnet2.samplers.abs_sampler import AbsSampler
 
 from espnet_batching.errors import BatchingError
-from espnet_batching.planning.arrays import Array, random_state
+from espnet_batching.planning.arrays import Array, permutation, random_bits
 from espnet_batching.planning.budget import Budget
 from espnet_batching.planning.epochs import Epoch, Plan
 from espnet_batching.planning.measures import Figures, measure
@@ -50,8 +50,8 @@ class PlannedSampler(AbsSampler):
         started = time.perf_counter()
         if not settings.shuffle and (conf.weights or conf.max_repeat is not None):
             raise BatchingError(
-                "weights and max_repeat are for training: batches that are not shuffled, as "
-                "in validation, never change. Remove them there."
+                "weights and max_repeat are for training: batches that are not"
+                " shuffled, as in validation, never change. Remove them there."
             )
         self.settings = settings
         self.conf = conf
@@ -78,7 +78,7 @@ class PlannedSampler(AbsSampler):
             self._passes = self._turns.passes
             lengths = self._turns.longest(lengths)
             category = None if category is None else category[self._turns.seated(0)]
-            rows = random_state(0).permutation(lengths.shape[1]).astype(np.int32)
+            rows = permutation(lengths.shape[1], random_bits(0))
         multiple = settings.accum_grad // math.gcd(settings.accum_grad, self._passes)
         self._plan = self._make_plan(lengths, rows, category, multiple)
         self._seconds = time.perf_counter() - started
@@ -98,7 +98,7 @@ class PlannedSampler(AbsSampler):
     ) -> Plan: ...
 
     def _alike(self) -> Budget:
-        """A budget under which utterances of one batch size may stand in for each other."""
+        """Utterances that get the same batch size from this budget are alike."""
         assert self.cap is not None
         return Budget(self.cost, self.cap, self._min_size, self._max_size)
 
@@ -136,7 +136,7 @@ class PlannedSampler(AbsSampler):
 
     @cached_property
     def cells(self) -> Array:
-        """For each row of the table, a number shared by the rows it mixes with; -1 if left out."""
+        """For each row of the table, its box in the plan; -1 if it is left out."""
         cells = np.full(len(self.table), -1, np.int32)
         members = self._plan.members[
             : len(self._plan.members) - len(self._plan.repeated)
@@ -164,10 +164,10 @@ class PlannedSampler(AbsSampler):
         else:
             fullest = f"{figures.peak:.1%} of {self._cap}"
         return (
-            f"[{self.settings.mode}] {self.name}: {utterances:,} utterances in {len(self):,} steps "
-            f"of {sizes}; fullest batch {fullest}; padding {figures.padding:.1%}; useful "
-            f"{figures.useful:.1%}; {figures.repeat:.1%} of batch-mates repeat; planned in "
-            f"{self._seconds:.1f} s"
+            f"[{self.settings.mode}] {self.name}: {utterances:,} utterances in"
+            f" {len(self):,} steps of {sizes}; fullest batch {fullest}; padding"
+            f" {figures.padding:.1%}; useful {figures.useful:.1%}; {figures.repeat:.1%}"
+            f" of batch-mates repeat; planned in {self._seconds:.1f} s"
         )
 
     @cached_property
@@ -186,13 +186,15 @@ class PlannedSampler(AbsSampler):
         mode, settings = self.settings.mode, self.settings
         if len(self._plan.repeated):
             logger.warning(
-                f"[{mode}] {len(self._plan.repeated):,} utterances come twice, to fill a step on "
-                f"{settings.world_size} ranks: {logged_keys(self.table, self._rows(self._plan.repeated))}"
+                f"[{mode}] {len(self._plan.repeated):,} utterances come twice, to fill"
+                f" a step on {settings.world_size} ranks:"
+                f" {logged_keys(self.table, self._rows(self._plan.repeated))}"
             )
         if len(self) % settings.accum_grad:
             logger.warning(
-                f"[{mode}] {len(self):,} steps are no multiple of accum_grad {settings.accum_grad}, "
-                "and too few batches can be split to make them one"
+                f"[{mode}] {len(self):,} steps are no multiple of accum_grad"
+                f" {settings.accum_grad}, and too few batches can be split to make"
+                " them one"
             )
         if logger.isEnabledFor(logging.INFO):
             logger.info(self.summary())

@@ -17,8 +17,8 @@ def stream_index(table: ShapeTable, name: str, where: str) -> int:
     streams = table.streams
     if streams.count(name) > 1:
         raise BatchingError(
-            f"{where} names the stream {name!r}, but several shape files have that name: "
-            f"{', '.join(table.paths)}. Rename one."
+            f"{where} names the stream {name!r}, but several shape files have that"
+            f" name: {', '.join(table.paths)}. Rename one."
         )
     if name not in streams:
         raise BatchingError(

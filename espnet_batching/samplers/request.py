@@ -50,7 +50,7 @@ class Request:
     ) -> "Request":
         """Read a training YAML, or the arguments of a run."""
         mode = "train" if train else "valid"
-        found = {name: config.get(name) for name in _AS_IN_CONFIG}
+        found: dict[str, Any] = {name: config.get(name) for name in _AS_IN_CONFIG}
         found["shape_files"] = config.get(f"{mode}_shape_file") or []
         found["drop_last"] = config.get("drop_last_iter")
         for name in ("batch_size", "batch_bins"):

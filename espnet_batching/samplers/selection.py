@@ -47,15 +47,17 @@ def select_rows(
     )
     if len(empty):
         raise BatchingError(
-            f"{table.index.about(empty[0])} has length 0 in the model's input ({len(empty):,} in "
-            f"all). Remove such utterances, or set {where}.min_length to {{{table.streams[0]}: 1}}."
+            f"{table.index.about(empty[0])} has length 0 in the model's input"
+            f" ({len(empty):,} in all). Remove such utterances, or set"
+            f" {where}.min_length to {{{table.streams[0]}: 1}}."
         )
     if cap is not None:
         keep[_over_cap(table, lengths, keep, conf, cap, min_size, mode)] = False
     if not keep.any():
         raise BatchingError(
-            f"{table.paths[0]}: {where} leaves none of its {len(table):,} utterances (min_length "
-            f"{conf.min_length}, max_length {conf.max_length}, oversize {conf.oversize!r}). Loosen it."
+            f"{table.paths[0]}: {where} leaves none of its {len(table):,} utterances"
+            f" (min_length {conf.min_length}, max_length {conf.max_length}, oversize"
+            f" {conf.oversize!r}). Loosen it."
         )
     order = table.index.order
     return order if keep.all() else order[keep[order]]
@@ -71,23 +73,17 @@ def _over_cap(
     mode: str,
 ) -> Array:
     """Apply `oversize` and check `min_batch_size`. Returns the rows to drop."""
-    found = [
-        part.start
-        + np.flatnonzero(
-            keep[part] & (cap.cost(lengths[:, part]) * min_size > cap.per_rank)
-        )
-        for part in chunks(len(table))
-    ]
-    rows = np.concatenate(found)
+    tight = keep.copy()
+    for part in chunks(len(table)):
+        tight[part] &= cap.cost(lengths[:, part]) * min_size > cap.per_rank
+    rows = np.flatnonzero(tight)
     costs = cap.cost(lengths[:, rows])
     over = costs > cap.per_rank
 
     def costliest(among: Array) -> tuple[str, float]:
         worst = np.flatnonzero(among)[costs[among].argmax()]
-        return (
-            f"{table.index.about(rows[worst])} costs {math.ceil(costs[worst]):,} {cap.unit}",
-            costs[worst],
-        )
+        about, cost = table.index.about(rows[worst]), costs[worst]
+        return f"{about} costs {math.ceil(cost):,} {cap.unit}", cost
 
     count = f"{over.sum():,} utterance{' is' if over.sum() == 1 else 's are'}"
     if over.any() and conf.oversize == "error":
@@ -100,8 +96,9 @@ def _over_cap(
     if min_size > 1 and not dropped.all():
         about, cost = costliest(~dropped)
         raise BatchingError(
-            f"{about}, so a batch of {min_size} is over the cap of {cap}. Lower "
-            f"min_batch_size, or raise {cap.option} to {cap.value_for(cost * min_size)}."
+            f"{about}, so a batch of {min_size} is over the cap of {cap}. Lower"
+            f" min_batch_size, or raise {cap.option} to"
+            f" {cap.value_for(cost * min_size)}."
         )
     if over.any():
         fate = (
@@ -110,6 +107,7 @@ def _over_cap(
             else "kept, each in a batch of its own"
         )
         logger.warning(
-            f"[{mode}] {count} over the cap of {cap} and {fate}: {logged_keys(table, rows[over])}"
+            f"[{mode}] {count} over the cap of {cap} and {fate}:"
+            f" {logged_keys(table, rows[over])}"
         )
     return rows[dropped]

@@ -39,8 +39,8 @@ class Settings:
                 )
         if not 0 <= self.rank < self.world_size:
             raise BatchingError(
-                f"rank must be 0 to {self.world_size - 1} for world_size {self.world_size}, "
-                f"not {self.rank}."
+                f"rank must be 0 to {self.world_size - 1} for world_size"
+                f" {self.world_size}, not {self.rank}."
             )
         if not all(1 <= factor <= 100 for factor in (self.stretch or {}).values()):
             raise BatchingError(
@@ -58,17 +58,19 @@ class Settings:
             return least, None
         if self.max_batch_size // shared_by < least:
             raise BatchingError(
-                f"max_batch_size is {self.max_batch_size}, but min_batch_size {self.min_batch_size} "
-                f"on {shared_by} rank(s) needs {least * shared_by}. Raise max_batch_size."
+                f"max_batch_size is {self.max_batch_size}, but min_batch_size"
+                f" {self.min_batch_size} on {shared_by} rank(s) needs"
+                f" {least * shared_by}. Raise max_batch_size."
             )
         return least, self.max_batch_size // shared_by
 
 
 def arguments_for(request: Request, conf_class: type[CommonConf]) -> dict[str, Any]:
-    """A sampler's keyword arguments, with `batch_conf` checked and spread among them."""
+    """A sampler's keyword arguments, a checked `batch_conf` among them."""
     if not request.padding:
         raise BatchingError(
-            "padding is false, but this batch type prices padded batches. Use fast_numel."
+            "padding is false, but this batch type prices padded batches. Use"
+            " fast_numel."
         )
     conf = convert(request.batch_conf or {}, Mapping[str, Any], "batch_conf")
     if request.train:

@@ -1,4 +1,4 @@
-"""From `batch_conf.weights` and an `utt2group` file to each group's utterances per epoch."""
+"""From `batch_conf.weights` and `utt2group` to each group's part of an epoch."""
 
 import logging
 
@@ -28,8 +28,9 @@ def weigh(
         names, group = ["all"], np.zeros(len(table), np.int8)
     else:
         raise BatchingError(
-            "batch_conf.weights needs a file of 'key group' lines. Name it in "
-            "batch_conf.weights.utt2group, or put an utt2group beside the first data file."
+            "batch_conf.weights needs a file of 'key group' lines. Name it in"
+            " batch_conf.weights.utt2group, or put an utt2group beside the first data"
+            " file."
         )
     available = np.bincount(group[rows], minlength=len(names))
     shares = _shares(conf, names, available)
@@ -38,9 +39,9 @@ def weigh(
     if passes_needed(wanted, available) > MAX_PASSES:
         most = (wanted / np.maximum(available, 1)).argmax()
         raise BatchingError(
-            f"batch_conf.weights would repeat the {available[most]:,} utterances of group "
-            f"{names[most]!r} more than the limit of {MAX_PASSES:,} times an epoch. Lower "
-            "its share, or set batch_conf.weights.max_utterances."
+            f"batch_conf.weights would repeat the {available[most]:,} utterances of"
+            f" group {names[most]!r} more than the limit of {MAX_PASSES:,} times an"
+            " epoch. Lower its share, or set batch_conf.weights.max_utterances."
         )
     if not shares[available > 0].all():
         rows = rows[shares[group[rows]] > 0]
@@ -48,15 +49,17 @@ def weigh(
     seated = np.bincount(group[turns.seated(0)], minlength=len(names)) * turns.passes
     if seated.sum() > (conf.max_utterances or np.inf):
         raise BatchingError(
-            f"batch_conf.weights.max_utterances is {conf.max_utterances:,}, too few to hold "
-            f"every group in every category. Raise it to {seated.sum():,} or more."
+            f"batch_conf.weights.max_utterances is {conf.max_utterances:,}, too few to"
+            f" hold every group in every category. Raise it to {seated.sum():,} or"
+            " more."
         )
     shown = [
         f"{names[g]}: {seated[g]:,} of {available[g]:,}"
         for g in np.flatnonzero(available)
     ]
     logger.info(
-        f"[train] utterances an epoch, by group: {first_few(shown, most=_GROUPS_LOGGED)}"
+        "[train] utterances an epoch, by group:"
+        f" {first_few(shown, most=_GROUPS_LOGGED)}"
     )
     return turns
 
@@ -82,8 +85,8 @@ def _shares(conf: WeightsConf, names: list[str], available: Array) -> Array:
         if n and name not in conf.shares
     ]:
         raise BatchingError(
-            f"{where} lacks {first_few(lacking)} of {conf.utt2group}. Give every group a "
-            "share; 0 leaves it out."
+            f"{where} lacks {first_few(lacking)} of {conf.utt2group}. Give every group"
+            " a share; 0 leaves it out."
         )
     shares = np.array([conf.shares.get(name, 0.0) for name in names]) * (available > 0)
     if not shares.any():

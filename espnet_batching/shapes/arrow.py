@@ -43,3 +43,10 @@ def take(array: pa.Array, rows: Array) -> pa.Array:
     return array.take(
         pa.Array.from_buffers(kind, len(rows), [None, pa.py_buffer(rows)])
     )
+
+
+def substrings(data: Array, starts: Array, ends: Array) -> pa.Array:
+    """The strings at rising, separate ranges of the UTF-8 bytes `data`."""
+    bounds = np.zeros(2 * len(starts) + 1, np.int32)
+    bounds[1::2], bounds[2::2] = starts, ends
+    return take(strings(bounds, data), np.arange(1, len(bounds), 2, dtype=np.int32))

@@ -11,7 +11,7 @@ from espnet_batching.errors import BatchingError, first_few
 from espnet_batching.shapes.arrow import Array, numbers, string_parts, strings, take
 from espnet_batching.shapes.lines import Block, read_blocks
 
-_CHUNK = 1 << 16
+_CHUNK = 1 << 14
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -80,12 +80,10 @@ class Keys:
 
     def rows_in(self, other: "Keys", *, allow_more: bool = False) -> Array | slice:
         """For each of these keys, its row in `other`."""
-        order, other_order = (
-            self.order,
-            other.order if other.array is not self.array else None,
-        )
-        if other_order is None:
+        order = self.order
+        if other.array is self.array:
             return slice(None)
+        other_order = other.order
         if len(self) == len(other):
             rows = np.empty_like(order)
             rows[order] = other_order
@@ -133,24 +131,26 @@ class KeyCollector:
         self._skipped = 0
 
     def add(self, block: Block) -> None:
-        rows = self._rows + np.arange(len(block.lines))
-        skipped = block.lines - rows
-        jumps = np.flatnonzero(np.diff(skipped, prepend=self._skipped))
-        self._gaps.append(np.stack([rows[jumps], block.lines[jumps]]))
-        self._skipped = skipped[-1]
+        count = len(block.lines)
+        if block.lines[-1] != self._rows + count - 1 + self._skipped:
+            rows = self._rows + np.arange(count)
+            skipped = block.lines - rows
+            jumps = np.flatnonzero(np.diff(skipped, prepend=self._skipped))
+            self._gaps.append(np.stack([rows[jumps], block.lines[jumps]]))
+            self._skipped = skipped[-1]
         if self._like is not None:
-            expected = self._like.array.slice(self._rows, len(rows))
+            expected = self._like.array.slice(self._rows, count)
             if not expected.equals(block.keys.cast(expected.type)):
                 self._stop_sharing()
         if self._like is None:
             self._store(block.keys)
-        self._rows += len(rows)
+        self._rows += count
 
     def finish(self, example: str) -> Keys:
         if not self._rows:
             raise BatchingError(
-                f"{self._path}:1: the file is empty. It needs a line such as {example!r} "
-                "for each utterance."
+                f"{self._path}:1: the file is empty. It needs a line such as"
+                f" {example!r} for each utterance."
             )
         gaps = np.concatenate(self._gaps, axis=1)
         if self._like is not None and len(self._like) == self._rows:
@@ -188,14 +188,19 @@ def _hash(keys: pa.Array) -> Array:
     words = np.ndarray(len(data) + 1, "<u8", padded, strides=(1,))
     sizes = np.diff(offsets)
     hashes = sizes.astype(np.uint64)
-    shortest = sizes.min()
-    for at in range(0, sizes.max(), 8):
+    shortest, longest = sizes.min(), sizes.max()
+    for at in range(0, longest, 8):
         rows = slice(None) if at < shortest else np.flatnonzero(sizes > at)
-        word = words[offsets[:-1][rows] + at]
-        if at + 8 > shortest:
-            word <<= (8 * np.maximum(at + 8 - sizes[rows], 0)).astype(np.uint64)
+        if shortest == longest:
+            word = words[at::longest][: len(keys)] << np.uint64(
+                8 * max(at + 8 - longest, 0)
+            )
+        else:
+            word = words[offsets[:-1][rows] + at]
+            if at + 8 > shortest:
+                word <<= (8 * np.maximum(at + 8 - sizes[rows], 0)).astype(np.uint64)
         word ^= hashes[rows]
         word ^= word >> np.uint64(32)
         word *= _MIX
-        hashes[rows] = word ^ (word >> np.uint64(29))
-    return hashes * _MIX
+        hashes[rows] = word
+    return (hashes ^ hashes >> np.uint64(29)) * _MIX

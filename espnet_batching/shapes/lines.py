@@ -1,6 +1,7 @@
 """Read a `key value` file block by block, without a Python object per line."""
 
 import gzip
+import re
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,10 +11,9 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from espnet_batching.errors import BatchingError
-from espnet_batching.shapes.arrow import Array, numbers, strings, take
+from espnet_batching.shapes.arrow import Array, substrings
 
 T = TypeVar("T")
 
@@ -21,6 +21,9 @@ MAX_LINE_BYTES = 4096
 MAX_LINES = 200_000_000
 _BLOCK_CHARACTERS = 1 << 20
 _THREADS = 2
+# White space is what ESPnet's reader splits at: that of Python's str.split().
+_IS_SPACE = np.array([chr(byte).isspace() for byte in range(ord(" ") + 1)])
+_WIDE_SPACE = re.compile(r"[^\S\x00-\x7f]")
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,11 @@ def read_blocks(
     `example` is a valid line. If it is a key alone, lines need no value.
     """
 
-    def work(data: bytes, ends: Array, first_line: int) -> list[tuple[Block, T]]:
-        block = _split(path, example, data, ends, first_line)
+    def work(data: Array, first_line: int) -> list[tuple[Block, T]]:
+        block = _split(path, example, data, first_line)
         return [(block, parse(block))] if len(block.lines) else []
 
-    # Arrow's kernels release the GIL. The pool is gone before a DataLoader forks.
+    # numpy and Arrow release the GIL. The threads are gone before a DataLoader forks.
     with ThreadPoolExecutor(_THREADS) as pool:
         pending: deque[Future[list[tuple[Block, T]]]] = deque()
         for piece in _pieces(path):
@@ -62,21 +65,17 @@ def read_blocks(
             yield from future.result()
 
 
-def _pieces(path: str) -> Iterator[tuple[bytes, Array, int]]:
-    """Yield whole lines as bytes, the offset after each line, and the first's number."""
+def _pieces(path: str) -> Iterator[tuple[Array, int]]:
+    """Yield the bytes of whole lines, and the number of the first."""
     line = 1
     opener = gzip.open if path.endswith(".gz") else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
             while text := file.read(_BLOCK_CHARACTERS):
-                data = _encode(path, text + file.readline(MAX_LINE_BYTES + 1), line)
-                ends = (
-                    np.flatnonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n")) + 1
-                )
-                ends = np.append(ends, len(data))
-                _check_limits(path, ends, line)
-                yield data, ends, line
-                line += len(ends)
+                rest = file.readline(MAX_LINE_BYTES + 1).removesuffix("\n")
+                data = np.frombuffer(_encode(path, f"{text}{rest}\n", line), np.uint8)
+                yield data, line
+                line += int(np.count_nonzero(data == ord("\n")))
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise BatchingError(
@@ -89,7 +88,7 @@ def _encode(path: str, text: str, first_line: int) -> bytes:
     bad = text.find("\0")
     try:
         if bad < 0:
-            return text.encode()
+            return (text if text.isascii() else _WIDE_SPACE.sub(" ", text)).encode()
     except UnicodeEncodeError as error:
         bad = error.start
     line = first_line + text.count("\n", 0, bad)
@@ -99,35 +98,44 @@ def _encode(path: str, text: str, first_line: int) -> bytes:
     )
 
 
-def _check_limits(path: str, ends: Array, first_line: int) -> None:
-    too_long = np.flatnonzero(np.diff(ends, prepend=0) > MAX_LINE_BYTES)
+def _split(path: str, example: str, data: Array, first_line: int) -> Block:
+    """A line's key is its first word, and its value runs from there to its last."""
+    ends = np.flatnonzero(data <= ord(" ")).astype(np.int32)
+    marks = data.take(ends)
+    if not (is_space := _IS_SPACE.take(marks)).all():
+        ends, marks = ends[is_space], marks[is_space]
+    # Word i runs from starts[i] to ends[i], and line j ends with word lasts[j].
+    starts = np.concatenate([np.zeros(1, np.int32), ends[:-1] + 1])
+    lasts = np.flatnonzero(marks == ord("\n"))
+    _check_size(path, np.diff(ends.take(lasts), prepend=-1), first_line)
+    lines = np.arange(first_line, first_line + len(lasts))
+    if not (is_word := ends > starts).all():
+        starts, ends = starts[is_word], ends[is_word]
+        lasts = np.cumsum(is_word)[lasts] - 1
+        has_words = np.diff(lasts, prepend=-1) > 0
+        lines, lasts = lines[has_words], lasts[has_words]
+    if len(lines) and lines[-1] > MAX_LINES:
+        raise BatchingError(
+            f"{path}: has more than the limit of {MAX_LINES:,} lines. Split the data "
+            "and train with multiple_iterator."
+        )
+    firsts = np.append(0, lasts + 1)[:-1]
+    keys = substrings(data, starts.take(firsts), ends.take(firsts))
+    if " " not in example:
+        return Block(path, keys, keys, lines)
+    if len(alone := np.flatnonzero(firsts == lasts)):
+        raise BatchingError(
+            f"{path}:{lines[alone[0]]}: {keys[alone[0]].as_py()!r} lacks a field. A "
+            f"line is a key, white space and a value, such as {example!r}."
+        )
+    values = substrings(data, starts.take(firsts + 1), ends.take(lasts))
+    return Block(path, keys, values, lines)
+
+
+def _check_size(path: str, line_bytes: Array, first_line: int) -> None:
+    too_long = np.flatnonzero(line_bytes > MAX_LINE_BYTES)
     if len(too_long):
         raise BatchingError(
             f"{path}:{first_line + too_long[0]}: the line is longer than the limit of "
             f"{MAX_LINE_BYTES:,} bytes. Give one utterance a line."
         )
-    if first_line + len(ends) > MAX_LINES + 1:
-        raise BatchingError(
-            f"{path}: has more than the limit of {MAX_LINES:,} lines. Split the data "
-            "and train with multiple_iterator."
-        )
-
-
-def _split(path: str, example: str, data: bytes, ends: Array, first_line: int) -> Block:
-    lines = pc.utf8_trim_whitespace(strings(np.append(0, ends).astype(np.int32), data))
-    # The ASCII kernel is four times faster, but knows fewer of Python's white spaces.
-    plain = data.isascii() and not any(byte in data for byte in b"\x1c\x1d\x1e\x1f")
-    split = pc.ascii_split_whitespace if plain else pc.utf8_split_whitespace
-    fields = split(lines, max_splits=1)
-    rows = np.flatnonzero(numbers(pc.binary_length(lines)))
-    starts = numbers(fields.offsets)
-    alone = rows[np.diff(starts)[rows] < 2]
-    if len(alone) and len(example.split()) > 1:
-        raise BatchingError(
-            f"{path}:{first_line + alone[0]}: {lines[alone[0]].as_py()!r} lacks a field. "
-            f"A line is a key, white space and a value, such as {example!r}."
-        )
-    keys, values = (
-        take(fields.values, i) for i in (starts[rows], starts[rows + 1] - 1)
-    )
-    return Block(path, keys, values, rows + first_line)

@@ -60,21 +60,30 @@ def _parse(block: Block) -> tuple[Array, list[Dims], Array]:
 
 
 def _parse_plain(values: pa.Array) -> tuple[Array, list[Dims], Array]:
-    dims: list[Dims] = [()]
+    """Parse in Arrow, or raise ValueError."""
     codes = np.zeros(len(values), np.int32)
-    if pc.any(pc.match_substring(values, ",")).as_py():
-        parts = pc.split_pattern(values, ",", max_splits=1)
-        starts = numbers(parts.offsets)
-        more = np.diff(starts) > 1
-        rest = take(parts.values, starts[:-1][more] + 1).dictionary_encode()
-        dims = [_shape(f"0,{text}")[1:] for text in rest.dictionary.to_pylist()]
-        codes[:] = len(dims)
-        codes[more] = numbers(rest.indices)
-        dims += [] if more.all() else [()]
-        values = take(parts.values, starts[:-1])
-    if not pc.all(pc.ascii_is_decimal(values)).as_py():
+    first = "".join(values[0].as_py().partition(",")[1:])
+    lengths = values
+    if first and pc.all(pc.ends_with(values, first)).as_py():
+        lengths = pc.binary_slice(values.view(pa.binary()), 0, -len(first.encode()))
+        lengths = lengths.view(pa.string())
+    if _are_digits(lengths):  # The usual case: all rows have the same dimensions.
+        return numbers(lengths.cast(pa.int32())), [_shape(f"0{first}")[1:]], codes
+    parts = pc.split_pattern(values, ",", max_splits=1)
+    starts = numbers(parts.offsets)
+    lengths, more = take(parts.values, starts[:-1]), np.diff(starts) > 1
+    if not _are_digits(lengths):
         raise ValueError
-    return numbers(values.cast(pa.int32())), dims, codes
+    rest = take(parts.values, starts[:-1][more] + 1).dictionary_encode()
+    dims = [_shape(f"0,{text}")[1:] for text in rest.dictionary.to_pylist()]
+    codes[:] = len(dims)
+    codes[more] = numbers(rest.indices)
+    return numbers(lengths.cast(pa.int32())), dims + [()] * (not more.all()), codes
+
+
+def _are_digits(values: pa.Array) -> bool:
+    """Arrow's cast would also take signs and hexadecimal."""
+    return bool(pc.all(pc.ascii_is_decimal(values)).as_py())
 
 
 def _parse_row(block: Block, row: int) -> Dims:

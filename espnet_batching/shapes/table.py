@@ -86,7 +86,7 @@ def read_shapes(
         raise BatchingError(
             f"shape_files must be a list of 1 to {MAX_STREAMS} files, not {paths!r}."
         )
-    names = tuple(map(os.fspath, paths))
+    names = tuple(str(path) for path in paths)
     stream = read_stream(names[0], None)
     index, category = stream.keys, None
     if utt2category_file is not None:
@@ -134,8 +134,9 @@ def _check_dims(
     if len(changed):
         row, first = changed[0], model[changed[0]]
         raise BatchingError(
-            f"{stream.keys.about(rows[row])} has the feature dimensions "
-            f"{list(stream.dims[codes[row]])}, but line {stream.keys.line(rows[first])} has "
-            f"{list(stream.dims[codes[first]])}. Only the length may change, as a batch is "
-            "one tensor. Put such utterances in different categories with utt2category."
+            f"{stream.keys.about(rows[row])} has the feature dimensions"
+            f" {list(stream.dims[codes[row]])}, but line"
+            f" {stream.keys.line(rows[first])} has {list(stream.dims[codes[first]])}."
+            " Only the length may change, as a batch is one tensor. Put such"
+            " utterances in different categories with utt2category."
         )

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from shape_files import repeat_share, speech_like
 
 from espnet_batching import BudgetBatchSampler
 from espnet_batching.planning import arrays
@@ -9,6 +8,7 @@ from espnet_batching.planning.cost import Cost
 from espnet_batching.planning.epochs import Epoch
 from espnet_batching.planning.measures import measure, useful_limit
 from espnet_batching.planning.planner import plan_budget
+from shape_files import repeat_share, speech_like
 
 
 def test_figures_match_a_worked_example():
@@ -56,6 +56,6 @@ def test_the_expected_repeat_share_is_what_epochs_show(world):
     shares = [
         measure(lengths, cost, None, *epochs[i : i + 2]).repeat for i in range(100)
     ]
-    expected, deviation = plan.skeleton.repeat()
-    assert np.mean(shares) == pytest.approx(expected, rel=0.02)
-    assert np.std(shares) == pytest.approx(deviation, rel=0.35)
+    repeat = plan.skeleton.repeat()
+    assert np.mean(shares) == pytest.approx(repeat.share, rel=0.02)
+    assert np.std(shares) == pytest.approx(repeat.deviation, rel=0.35)

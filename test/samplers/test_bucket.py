@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from shape_files import Corpus, corpora, keys_of, repeat_share, speech_like
 
 from espnet_batching import BatchingError, BucketBatchSampler
+from shape_files import Corpus, corpora, keys_of, repeat_share, speech_like
 
 
 @given(

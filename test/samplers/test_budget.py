@@ -8,9 +8,9 @@ from espnet2.iterators.sequence_iter_factory import SequenceIterFactory
 from espnet2.samplers.abs_sampler import AbsSampler
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from shape_files import Corpus, corpora, keys_of, repeat_share, speech_like
 
 from espnet_batching import BatchingError, BudgetBatchSampler
+from shape_files import Corpus, corpora, keys_of, repeat_share, speech_like
 
 room = st.floats(1, 3) | st.floats(1, 40)
 seeds = st.integers(-1, 10**6)

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from shape_files import Corpus, corpora, keys_of, speech_like
 
 from espnet_batching import BatchingError, BucketBatchSampler, BudgetBatchSampler
 from espnet_batching.samplers.batch_types import BATCH_TYPES
 from espnet_batching.samplers.request import Request
+from shape_files import Corpus, corpora, keys_of, speech_like
 
 weight = st.sampled_from([0, 0.1, 1, 2.5])
 
@@ -223,13 +223,27 @@ leaves |= st.sampled_from(
     ["", "1e3", "1e-400", "1e999999", "nan", "keep", "speech", "\0"]
 )
 names = st.sampled_from(
-    "speech text speech*text linear quadratic product per_item shares temperature "
-    "max_utterances utt2group".split()
+    [
+        "speech",
+        "text",
+        "speech*text",
+        "linear",
+        "quadratic",
+        "product",
+        "per_item",
+        "shares",
+        "temperature",
+        "max_utterances",
+        "utt2group",
+    ]
 )
 values = st.recursive(
     leaves, lambda v: st.lists(v, max_size=3) | st.dictionaries(names, v, max_size=2)
 )
-top = "max_repeat oversize per_gpu max_seconds sample_rate frame_shift min_length max_length "
+top = (
+    "max_repeat oversize per_gpu max_seconds sample_rate frame_shift min_length"
+    " max_length "
+)
 top += "weights cost boundaries max_batch_combined_size"
 
 

@@ -2,9 +2,9 @@ import pytest
 from espnet2.samplers import length_batch_sampler, num_elements_batch_sampler
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from shape_files import Corpus, corpora
 
 from espnet_batching import BatchingError, LengthBatchSampler, NumElementsBatchSampler
+from shape_files import Corpus, corpora
 
 PAIRS = [
     (NumElementsBatchSampler, num_elements_batch_sampler.NumElementsBatchSampler),

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from shape_files import Corpus, corpora, keys_of, repeat_share, speech_like
 
 from espnet_batching import BatchingError, BucketBatchSampler, BudgetBatchSampler
+from shape_files import Corpus, corpora, keys_of, repeat_share, speech_like
 
 
 def on_ranks(cls, number, corpus, world, **options):
@@ -35,7 +35,7 @@ def test_ranks_take_equal_steps_and_keep_their_utterances(
     steps = len(ranks[0])
     for sampler, batches in zip(ranks, epochs, strict=True):
         assert len(batches) == len(sampler) == steps
-        assert 0 < min(map(len, batches)) and max(map(corpus.cost, batches)) <= cap
+        assert min(map(len, batches)) > 0 and max(map(corpus.cost, batches)) <= cap
         assert (
             set(keys_of(batches))
             == set(keys_of(sampler.generate(2)))

@@ -3,10 +3,10 @@ from collections import Counter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from shape_files import corpora, keys_of, speech_like
 
 from espnet_batching import BatchingError, BucketBatchSampler, BudgetBatchSampler
 from espnet_batching.samplers.request import Request
+from shape_files import corpora, keys_of, speech_like
 
 
 @pytest.fixture(scope="module")
