@@ -56,7 +56,8 @@ class Search:
         # A spread is in batches per utterance, so a pool's width sets its scale.
         widths = np.abs(np.diff(1 / seating.covers.sizes))
         if widths.any():
-            low, high = widths.mean() / 4, widths.mean() * 256
+            width = float(widths.mean())
+            low, high = width / 4, width * 256
             for _ in range(_BISECTIONS):
                 if trials.effort > _EFFORT:
                     break

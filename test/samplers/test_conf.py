@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from espnet_batching import BatchingError, BucketBatchSampler, BudgetBatchSampler
 from espnet_batching.samplers.batch_types import BATCH_TYPES
+from espnet_batching.samplers.conf import CostConf, WeightsConf
 from espnet_batching.samplers.request import Request
 from shape_files import Corpus, corpora, keys_of, speech_like
 
@@ -222,21 +223,8 @@ leaves = st.none() | st.booleans() | st.integers(-3, 99) | st.floats() | st.inte
 leaves |= st.sampled_from(
     ["", "1e3", "1e-400", "1e999999", "nan", "keep", "speech", "\0"]
 )
-names = st.sampled_from(
-    [
-        "speech",
-        "text",
-        "speech*text",
-        "linear",
-        "quadratic",
-        "product",
-        "per_item",
-        "shares",
-        "temperature",
-        "max_utterances",
-        "utt2group",
-    ]
-)
+fields = [*CostConf.__annotations__, *WeightsConf.__annotations__]
+names = st.sampled_from(["speech", "text", "speech*text", *fields])
 values = st.recursive(
     leaves, lambda v: st.lists(v, max_size=3) | st.dictionaries(names, v, max_size=2)
 )
