@@ -2,14 +2,15 @@
 
 import logging
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 from espnet2.iterators.abs_iter_factory import AbsIterFactory
 
 from espnet_batching.collate.common import Batch
-from espnet_batching.errors import BatchingError
+from espnet_batching.errors import BatchingError, first_few
 from espnet_batching.integration.collate import crop_conf, ordering, replace_stock
 from espnet_batching.integration.factory import check_one_device_per_rank, make_request
 from espnet_batching.options import at_least, convert, option, parse
@@ -17,9 +18,13 @@ from espnet_batching.samplers.conf import for_validation
 from espnet_batching.samplers.request import Request
 from espnet_batching.shapes import read_keys, read_labels
 from espnet_batching.shapes.arrow import take
-from espnet_batching.streaming.buffers import BufferPlanner, warn_of_repeats
+from espnet_batching.streaming.buffers import BufferPlanner
 from espnet_batching.streaming.reading import Reader
-from espnet_batching.streaming.utterances import BATCHES_PER_BUFFER, UtteranceStream
+from espnet_batching.streaming.utterances import (
+    BATCHES_PER_BUFFER,
+    REPEATING,
+    UtteranceStream,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -50,8 +55,20 @@ class StreamConf:
 class StreamIterFactory(AbsIterFactory):
     stream: UtteranceStream
 
-    def build_iter(self, epoch: int, shuffle: bool | None = None) -> Iterator[Batch]:
-        return self.stream.epoch(epoch, shuffle)
+    def build_iter(self, epoch: int, shuffle: bool | None = None) -> Iterable[Batch]:
+        return _Epoch(self.stream, epoch, shuffle)
+
+
+@dataclass
+class _Epoch:
+    """No bare generator: Lightning starts over after its sanity check."""
+
+    stream: UtteranceStream
+    number: int
+    shuffle: bool | None
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self.stream.epoch(self.number, self.shuffle)
 
 
 def build_factory(
@@ -65,7 +82,7 @@ def build_factory(
     conf = _read_conf(request)
     check_one_device_per_rank(args, iter_options, vars(conf))
     crop = crop_conf(args, iter_options, mode)
-    keys, categories = _share_of_rank(request)
+    keys, categories = _share_of_rank(iter_options.shape_files[0], request)
     planner = _planner(request, conf, categories)
     dataset = task.build_dataset(args, iter_options, set(keys))
     logger.info("[%s] dataset:\n%s", mode, dataset)
@@ -123,14 +140,14 @@ def _read_conf(request: Request) -> StreamConf:
     return parse(StreamConf, for_validation(conf, own), "valid_batch_conf")
 
 
-def _share_of_rank(request: Request) -> tuple[list[str], dict[str, int]]:
+def _share_of_rank(path: str, request: Request) -> tuple[list[str], dict[str, int]]:
     """This rank's keys, the same for the whole run, and their categories."""
-    index = read_keys(str(request.shape_files[0]))
-    spare = request.rank >= len(index)
+    index = read_keys(path)
     rows = index.order[request.rank % len(index) :: request.world_size]
     keys = take(index.array, rows).to_pylist()
-    if spare:
-        warn_of_repeats(keys)
+    if len(index) < request.world_size:
+        spare = index.order[np.arange(len(index), request.world_size) % len(index)]
+        logger.warning(REPEATING, first_few(take(index.array, spare).to_pylist()))
     if request.utt2category_file is None:
         return keys, {}
     codes = read_labels(str(request.utt2category_file), index).codes[rows]

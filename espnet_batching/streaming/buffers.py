@@ -1,6 +1,5 @@
 """Cut a buffer of loaded utterances into batches, by their real lengths."""
 
-import logging
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,11 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from espnet_batching.collate.common import Utterance
-from espnet_batching.errors import BatchingError, first_few
+from espnet_batching.errors import BatchingError
 from espnet_batching.planning import plan_batches
 from espnet_batching.planning.cost import Cost
-
-logger = logging.getLogger(__name__)
 
 Batches = list[list[Utterance]]
 
@@ -41,7 +38,7 @@ class BufferPlanner:
         groups = defaultdict(list)
         for utterance in buffer:
             if bins(utterance) > self.cap:
-                batches.append(self._oversize(utterance))
+                batches.append(self._alone(utterance))
                 continue
             # Utterances that differ in names or in channels cannot be padded together.
             kind = sorted((n, a.shape[1:]) for n, a in _arrays(utterance).items())
@@ -60,25 +57,25 @@ class BufferPlanner:
                 batches.append([group[row] for row in rows.tolist()])
         return batches
 
-    def _oversize(self, utterance: Utterance) -> list[Utterance]:
-        size = bins(utterance)
-        finding = (
-            f"Utterance {utterance[0]!r} has {size:,} bins after preprocessing, over "
-            f"the cap of {self.cap:,} per rank."
+    def oversize_keys(self, batches: Batches) -> list[str]:
+        return [batch[0][0] for batch in batches if bins(batch[0]) > self.cap]
+
+    def _alone(self, utterance: Utterance) -> list[Utterance]:
+        if self.keep_oversize:
+            return [utterance]
+        raise BatchingError(
+            f"Utterance {utterance[0]!r} has {bins(utterance):,} bins after "
+            f"preprocessing, over the cap of {self.cap:,} per rank. Raise batch_bins "
+            f"to at least {bins(utterance) * self.shares:,}, or set "
+            "batch_conf.oversize to 'keep'."
         )
-        if not self.keep_oversize:
-            raise BatchingError(
-                f"{finding} Raise batch_bins to at least {size * self.shares:,}, or "
-                "set batch_conf.oversize to 'keep'."
-            )
-        logger.warning("%s It gets a batch of its own.", finding)
-        return [utterance]
 
 
-def stretch(batches: Batches, steps: int) -> Batches:
+def stretch(batches: Batches, steps: int) -> tuple[Batches, list[str]]:
     """Halve the largest batches until there are `steps`; no batch gets costlier.
 
     Only when each batch is down to one utterance are the cheapest ones repeated.
+    Their keys are returned too.
     """
     result = list(batches)
     while len(result) < steps:
@@ -87,15 +84,8 @@ def stretch(batches: Batches, steps: int) -> Batches:
         if len(batch) == 1:
             break
         result[largest : largest + 1] = batch[::2], batch[1::2]
-    if len(result) < steps:
-        again = sorted(result, key=lambda batch: bins(batch[0]))[: steps - len(result)]
-        warn_of_repeats([batch[0][0] for batch in again])
-        result += again
-    return result
-
-
-def warn_of_repeats(keys: Sequence[str]) -> None:
-    logger.warning("Repeating %s, so that all ranks take equal steps.", first_few(keys))
+    again = sorted(result, key=lambda batch: bins(batch[0]))[: steps - len(result)]
+    return result + again, [batch[0][0] for batch in again]
 
 
 def _arrays(utterance: Utterance) -> dict[str, np.ndarray]:

@@ -226,7 +226,7 @@ def _texts(instances: list[Any]) -> list[Any]:
     return [list(as_tokens(text)) for text in texts]
 
 
-def _optional_count(value: int | None, where: str) -> int | None:
+def _optional_count(value: Any, where: str) -> int | None:
     return None if value is None else at_least(value, 1, where)
 
 

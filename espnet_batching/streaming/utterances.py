@@ -5,15 +5,16 @@ import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from threading import Event
+from typing import TypeVar
 
 import numpy as np
 import torch.distributed
 
 from espnet_batching.collate.common import Batch, Utterance
 from espnet_batching.collate.ordering import Ordering
-from espnet_batching.errors import BatchingError
+from espnet_batching.errors import BatchingError, first_few
 from espnet_batching.streaming.buffers import Batches, BufferPlanner, bins, stretch
 from espnet_batching.streaming.reading import Reader
 from espnet_batching.streaming.stages import prefetched, until
@@ -24,6 +25,11 @@ BATCHES_PER_BUFFER = 32
 _PROBED_UTTERANCES = 32
 # With this many buffers, two utterances meet again in at most 10% of the epochs.
 _BUFFERS_THAT_MIX = 10
+
+REPEATING = "Repeating %s, so that all ranks take equal steps."
+_OVERSIZE = "Over the cap, and so alone in a batch: %s."
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -84,7 +90,9 @@ class UtteranceStream:
                 steps = whole_updates
             taken += steps
             # In place, so that each batch is freed once it has been collated.
-            batches[:] = stretch(batches, steps)
+            batches[:], repeats = stretch(batches, steps)
+            self._warn(REPEATING, repeats)
+            self._warn(_OVERSIZE, self.planner.oversize_keys(batches))
             rng.shuffle(batches)  # type: ignore[arg-type]
             while batches:
                 yield self.collate(self.ordering.sort(batches.pop()))
@@ -116,8 +124,14 @@ class UtteranceStream:
         size = min(self.planner.cap / mean, self.planner.max_batch_size or math.inf)
         return int(max(size, 1) * BATCHES_PER_BUFFER)
 
-    def _from_all_ranks(self, number: int) -> list[int]:
-        numbers = [number] * self.world_size
+    def _warn(self, message: str, own_keys: list[str]) -> None:
+        """ESPnet mutes the warnings of all ranks but the first, which speaks for all."""
+        keys = list(chain.from_iterable(self._from_all_ranks(own_keys)))
+        if keys and self.rank == 0:
+            logger.warning(message, first_few(keys, most=len(keys)))
+
+    def _from_all_ranks(self, value: T) -> list[T]:
+        values = [value] * self.world_size
         if self.world_size > 1:
-            torch.distributed.all_gather_object(numbers, number)
-        return numbers
+            torch.distributed.all_gather_object(values, value)
+        return values

@@ -110,19 +110,12 @@ def test_enhancement_trains_on_new_crops_and_resumes_with_the_same(
 
 
 @pytest.mark.training
-def test_two_ranks_draw_different_ratios(corpus, tmp_path):
-    run = support.train(
-        "enh", corpus, tmp_path / "exp", CROPPING | {"max_epoch": 1}, ranks=2
-    )
-    zero, one = (
-        sorted(
-            n / corpus.train.samples[k]
-            for k, (_, n) in windows(run, corpus, 1, r).items()
-        )
-        for r in (0, 1)
-    )
-    assert len(zero) + len(one) == 40
-    assert not np.allclose(zero[:10], one[:10], atol=0.005)
+def test_two_ranks_crop_equal_lengths_differently(tmp_path):
+    corpus = support.speech_corpus(tmp_path / "data", 16, 2, samples=(2000, 2001))
+    config = CROPPING | {"max_epoch": 1}
+    run = support.train("enh", corpus, tmp_path / "exp", config, ranks=2)
+    zero, one = (set(windows(run, corpus, 1, rank).values()) for rank in (0, 1))
+    assert len(zero) == len(one) == 8 and not zero & one
 
 
 @pytest.mark.training

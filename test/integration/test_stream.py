@@ -87,6 +87,7 @@ def test_ranks_that_cannot_be_filled_evenly_repeat_one_utterance(tmp_path):
     assert sorted(set(seen)) == corpus.train.keys and len(seen) == 6
     assert run.utterances("valid") == corpus.valid.keys * 2
     assert f"Repeating {twice!r}" in run.log
+    assert "Repeating 'valid0000'" in run.log
 
 
 def factory(corpus, folder, config, mode="train"):
@@ -119,10 +120,13 @@ def test_the_order_and_form_of_the_key_list_play_no_part(corpus, tmp_path):
     assert clean == other
 
 
-def test_validation_inherits_the_cap_and_takes_its_own_options(corpus, tmp_path):
+def test_validation_inherits_the_cap_and_takes_its_own_options(
+    corpus, tmp_path, caplog
+):
     config = {"batch_bins": 100, "valid_batch_conf": {"oversize": "keep"}}
     valid = factory(corpus, tmp_path, config, "valid")
     assert [len(keys) for keys, _ in valid.build_iter(1)] == [1] * 9
+    assert all(repr(key) in caplog.text for key in corpus.valid.keys)
 
 
 @pytest.mark.parametrize(

@@ -113,8 +113,10 @@ def test_a_bad_utterance_in_a_worker_stops_the_caller(key, error, message):
 def test_stretching_splits_batches_and_repeats_only_as_a_last_resort(sizes, more):
     batches = [[(f"{b}.{i}", {}) for i in range(n)] for b, n in enumerate(sizes)]
     steps = min(len(sizes) + more, sum(sizes) + 1)
-    result = [[key for key, _ in batch] for batch in stretch(batches, steps)]
+    stretched, repeats = stretch(batches, steps)
+    result = [[key for key, _ in batch] for batch in stretched]
     keys = sum(result, [])
     assert len(result) == steps
+    assert set(repeats) == {key for key in keys if keys.count(key) > 1}
     assert (len(set(keys)), len(keys)) == (sum(sizes), max(sum(sizes), steps))
     assert all(len({key[0] for key in batch}) == 1 for batch in result)

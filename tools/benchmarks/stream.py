@@ -1,6 +1,7 @@
 """Tokens to padded batches, beside torch's DataLoader and, if installed, `tf.data`."""
 
 import importlib.util
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -10,8 +11,13 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from espnet_batching.collate import CommonCollate
+from espnet_batching.collate.ordering import Ordering
 from espnet_batching.streaming import DataLoader, Vocab
-from tools.benchmarks.timing import at_least, duration, print_table, race
+from espnet_batching.streaming.buffers import BufferPlanner, bins
+from espnet_batching.streaming.reading import Reader
+from espnet_batching.streaming.utterances import UtteranceStream
+from tools.benchmarks.timing import at_least, at_most, duration, print_table, race
 
 # Name, instances, shortest, longest, batch size.
 INPUTS = [
@@ -93,10 +99,38 @@ def rows(quick: bool) -> Iterator[dict[str, str]]:
         yield row | {"vs the fastest peer": at_least(best / times["ours"], 2)}
 
 
+class Recordings:
+    """Silence of 1 to 30 seconds at 16 kHz, with a transcript in proportion."""
+
+    def __getitem__(self, key: str) -> tuple[str, dict[str, np.ndarray]]:
+        seconds = np.clip(np.random.default_rng(int(key)).lognormal(1.8, 0.6), 1, 30)
+        speech = np.zeros(int(seconds * 16_000), np.float32)
+        return key, {"speech": speech, "text": np.zeros(int(seconds * 4), np.int64)}
+
+
+def recipe_rows(count: int, cap: int = 2_000_000) -> Iterator[dict[str, str]]:
+    keys = list(map(str, range(count)))
+    parts = Reader(Recordings()), BufferPlanner(cap), CommonCollate(), Ordering()
+    real = sum(bins(Recordings()[key]) for key in keys)
+    for size in (128, None, 2048):
+        stream = UtteranceStream(keys, *parts, buffer_size=size)
+        start = time.perf_counter()
+        padded = [b["speech"].numel() + b["text"].numel() for _, b in stream.epoch(1)]
+        yield {
+            "buffer_size": f"{stream.buffer_size:,}" + " (default)" * (size is None),
+            "steps": f"{len(padded):,}",
+            "peak": at_most(max(padded) / cap, 1, "", 3),
+            "useful": f"{real / (len(padded) * max(padded)):.1%}",
+            "time a step": duration((time.perf_counter() - start) / len(padded)),
+        }
+
+
 def main(quick: bool = False) -> None:
     print_table("One shuffled pass, from tokens to padded batches", rows(quick))
     if not importlib.util.find_spec("tensorflow"):
         print("\ntf.data was not measured: install tensorflow-cpu to include it.")
+    count = 2048 if quick else 20_480
+    print_table(f"iterator_type: stream, {count:,} utterances", recipe_rows(count))
 
 
 if __name__ == "__main__":
