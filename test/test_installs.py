@@ -59,7 +59,9 @@ def borrowing_environment(folder):
         if "espnet_batching" not in path.name:
             (folder / "borrowed" / path.name).symlink_to(path)
     (site_packages,) = folder.glob("venv/lib/*/site-packages")
-    (site_packages / "borrowed.pth").write_text(f"{folder / 'borrowed'}\n")
+    # As a site folder, since ESPnet needs the .pth file that provides distutils.
+    line = f"import site; site.addsitedir({str(folder / 'borrowed')!r})\n"
+    (site_packages / "borrowed.pth").write_text(line)
     (folder / "venv/nltk_data").symlink_to(Path(sys.prefix, "nltk_data"))
     return folder / "venv/bin/python", site_packages
 

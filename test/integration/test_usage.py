@@ -1,5 +1,7 @@
 """What cannot work is refused before the model sees a batch."""
 
+from importlib.metadata import version
+
 import pytest
 
 import support
@@ -61,6 +63,9 @@ def test_a_bad_option_is_refused_before_training(config, reasons, corpus, tmp_pa
     assert_refused(run, "BatchingError", *reasons)
 
 
+@pytest.mark.skipif(
+    version("espnet") == "202511", reason="its chunk iterator crashes on NumPy 2.4"
+)
 def test_chunks_in_training_go_with_a_budget_in_validation(corpus, tmp_path):
     config = {"iterator_type": "chunk", "chunk_length": 800, "max_epoch": 1}
     config |= {"valid_iterator_type": "sequence", "valid_batch_type": "budget"}

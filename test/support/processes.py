@@ -88,7 +88,7 @@ def _main(log, environment, function, args):
     os.dup2(descriptor, 1)
     os.dup2(descriptor, 2)
     os.environ.clear()
-    os.environ.update(environment, OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="")
+    os.environ.update(environment, OMP_NUM_THREADS="1")
     # A child inherits the server's start method; a trainer has the platform's own.
     multiprocessing.set_start_method(None, force=True)
     import torch
