@@ -1,6 +1,8 @@
 VENV ?= tools/venv
 BIN = $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
+# The environment is installed without bytecode, which Python then caches as it goes.
+unexport PYTHONDONTWRITEBYTECODE
 
 # Tracked or not yet added, but never inside a virtual environment or a recipe's output.
 SCRIPTS = .ci/run $(shell find tools egs -name 'venv*' -prune -o -name exp -prune \
