@@ -10,6 +10,7 @@ import statistics
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
 from scipy.stats import ttest_ind
@@ -18,12 +19,15 @@ from recipe_tools.trainings import Paused, Recipe, Training
 
 SHORT_RUN_EPOCHS = 3
 
+Arms = dict[str, tuple[Path, dict[str, Any]]]
+"""For each name, a config and the arguments that override it."""
+
 
 def migrated_bins(stock: Training) -> dict[str, int]:
     """What `espnet-batching migrate` advises, for "same_steps" and "same_peak"."""
     path = stock.folder / "migrate.json"
     if not path.exists():
-        command = ["espnet-batching", "migrate", "--json", stock.folder / "config.yaml"]
+        command = ["espnet-batching", "migrate", "--json", str(stock.folder)]
         path.write_bytes(subprocess.check_output(command))
     advice = json.loads(path.read_text())
     return {aim: advice[aim]["batch_bins"] for aim in ("same_steps", "same_peak")}
@@ -95,7 +99,7 @@ class Comparison:
     def same_steps(self) -> str:
         bins = self.advised["same_steps"]
         weighed = [self.stock, self.weigh_ours(bins)]
-        arms = {
+        arms: Arms = {
             "stock": (self.args.stock, {}),
             f"budget{bins}": (self.args.ours, {"batch_bins": bins}),
         }
@@ -127,7 +131,7 @@ class Comparison:
         in_bytes = {"batch_conf": f"max_memory={limit}"}
         weighed = [self.stock, self.weigh_ours(bins)]
         weighed.append(self.weigh("max_memory", self.args.ours, **in_bytes))
-        arms = {
+        arms: Arms = {
             "stock": (self.args.stock, {}),
             f"budget{bins}": (self.args.ours, {"batch_bins": bins}),
             "max_memory": (self.args.ours, in_bytes),
