@@ -52,7 +52,7 @@ class Pad:
             raise BatchingError(f"pad_val must be a single value, not {pad_val!r}.")
         self.pad_val = np.asarray(pad_val).item()
         self.axis = convert(axis, int, "axis")
-        if isinstance(ret_length, bool):
+        if isinstance(ret_length, (bool, np.bool_)):
             ret_length = np.int32 if ret_length else None
         self.length_dtype = _as_dtype(ret_length, "ret_length")
         self.dtype = _as_dtype(dtype, "dtype")
@@ -74,7 +74,7 @@ class Pad:
         kinds = set(map(type, items))
         flat = None
         if kinds <= {list, tuple} and self.axis in (0, -1):
-            flat = _flat_numbers(items)
+            flat = _flat_numbers(items) if any(items) else np.full(0, self.pad_val)
         if flat is None:
             arrays = items if kinds == {np.ndarray} else _as_arrays(items)
             padded, lengths = self._pad_arrays(arrays)
@@ -199,7 +199,7 @@ def _as_dtype(dtype: Any, where: str) -> np.dtype | None:
 
 def _flat_numbers(items: list[Any]) -> np.ndarray | None:
     """All the numbers of plain lists in one conversion; None for any other lists."""
-    first = next(chain.from_iterable(items), None)
+    first = next(chain.from_iterable(items))
     if not isinstance(first, (int, float)):
         return None
     try:

@@ -6,13 +6,15 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain, islice
 from queue import SimpleQueue
-from threading import Event, Thread
+from threading import Event, Thread, current_thread
 from typing import Any, TypeVar
 
 import numpy as np
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+_THREAD_NAME = "espnet_batching"
 
 
 def chunked(items: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -42,7 +44,7 @@ def mapped(
     if threads == 1:
         yield from (function(item) for item in items)
         return
-    pool = ThreadPoolExecutor(threads, "espnet_batching.map")
+    pool = ThreadPoolExecutor(threads, f"{_THREAD_NAME}.map")
     running: deque[Future[list[U]]] = deque()
     try:
         for chunk in chunked(items, chunk_size):
@@ -89,7 +91,7 @@ def prefetched(
     for _ in range(size):
         room.put(None)
     # A daemon, or an iterator that is still referenced would block the program's exit.
-    thread = Thread(target=produce, name="espnet_batching.prefetch", daemon=True)
+    thread = Thread(target=produce, name=f"{_THREAD_NAME}.prefetch", daemon=True)
     thread.start()
     try:
         while True:
@@ -103,4 +105,6 @@ def prefetched(
     finally:
         stop.set()
         room.put(None)
-        thread.join()
+        # The garbage collector may close an abandoned loop on one of our threads.
+        if not current_thread().name.startswith(_THREAD_NAME):
+            thread.join()

@@ -125,7 +125,7 @@ class UtteranceStream:
         return int(max(size, 1) * BATCHES_PER_BUFFER)
 
     def _warn(self, message: str, own_keys: list[str]) -> None:
-        """ESPnet mutes the warnings of all ranks but the first, which speaks for all."""
+        """ESPnet mutes the warnings of the other ranks, so the first speaks for all."""
         keys = list(chain.from_iterable(self._from_all_ranks(own_keys)))
         if keys and self.rank == 0:
             logger.warning(message, first_few(keys, most=len(keys)))

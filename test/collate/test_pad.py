@@ -41,7 +41,7 @@ def test_pad_equals_numpy_pad_on_any_axis_and_side(
 
 
 @given(
-    items=st.lists(st.lists(st.integers(-9, 9) | st.floats(-9, 9)), min_size=1),
+    items=st.lists(st.lists(st.integers(-9, 9) | st.floats(-9, 9))).filter(any),
     pad_right=st.booleans(),
 )
 def test_lists_pad_as_their_arrays_do(items, pad_right):
@@ -61,6 +61,7 @@ def test_a_float_in_a_later_item_is_not_cut_to_an_integer():
     ("items", "dtype"),
     [
         ([[], [1]], np.int64),
+        ([[], []], np.int64),
         ([np.array([]), np.ones(2, np.int16)], np.int16),
         ([np.ones(1, np.int8), np.ones(900, np.float32)], np.float32),
         ([np.ones(1, np.uint8), np.ones(2, np.int8)], np.int16),
