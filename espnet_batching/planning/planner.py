@@ -29,7 +29,7 @@ def plan_budget(
     histogram = build_histogram(lengths, rows, category, budget)
     trials = Trials(histogram, budget, world_size)
     best = Search(trials, max_repeat).best() if shuffle else trials.tightest
-    members = best.members(histogram)
+    members = histogram.rows_of(best.pools.points)
     del histogram, trials
     if shuffle and world_size > 1:
         # Ranks take consecutive members of a pool, and none may get only its long ones.

@@ -11,15 +11,15 @@ from espnet_batching.planning.trials import Trial, Trials
 
 DEFAULT_MAX_REPEAT = 0.1
 _DEFAULT_EXTRA_STEPS = 0.1
-# Pools to try, by how many times the target they would repeat with no overlap.
-_LADDER = np.append(3.6 / 2 ** np.arange(12), 0)
+# Cells to try, by how many times the target they would repeat with no overlap.
+_LADDER = np.append(7.2 / 2 ** np.arange(12), 0)
 _BISECTIONS = 7
 # How many pools a search may seat, over all its trials, to improve on a good plan.
-_EFFORT = 12_000
+_EFFORT = 20_000
 
 
 class Search:
-    """Tries ever coarser pools, each with more and less overlap.
+    """Tries ever coarser cells, each with more and less overlap.
 
     Without a `max_repeat` from the user, the default yields to a limit on steps.
     """
@@ -49,12 +49,12 @@ class Search:
         return best
 
     def _tune(self, seating: Seating) -> bool:
-        """Bisect the overlap. Return whether the pools alone repeat too much."""
+        """Bisect the overlap. Return whether separate cells repeat too much."""
         trials = self._trials
         if self._is_too_far(trials.make(seating)):
             return False
-        # A spread is in batches per utterance, so a pool's width sets its scale.
-        widths = np.abs(np.diff(1 / seating.covers.sizes))
+        # A spread is in batches per utterance, so a cell's width sets its scale.
+        widths = np.abs(np.diff(1 / seating.pools.cells.sizes))
         if widths.any():
             width = float(widths.mean())
             low, high = width / 4, width * 256

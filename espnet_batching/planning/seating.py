@@ -4,28 +4,42 @@ Cells overlap: a pool may also send members to the costlier cells that cover it.
 the same padding, that mixes batch-mates up to twice as well as separate cells do.
 """
 
+from functools import cached_property
 from operator import le
 
 import numpy as np
 
-from espnet_batching.planning.budget import Budget
-from espnet_batching.planning.covers import Covers
+from espnet_batching.planning.arrays import Array
+from espnet_batching.planning.overlap import offers
 from espnet_batching.planning.pools import Pools
 from espnet_batching.planning.skeleton import Skeleton
 
-_MAX_MISSES = 128
+_COVERS = 12
+_MAX_MISSES = 256
 
 
 class Seating:
     """Makes skeletons for one set of pools."""
 
-    def __init__(self, pools: Pools, budget: Budget, world_size: int) -> None:
+    def __init__(self, pools: Pools, axes: list[int], world_size: int) -> None:
         self.pools = pools
-        self.covers = Covers(pools, budget)
+        self._axes = axes
         self._world_size = world_size
-        self._needs = self.covers.needs.T.tolist()
-        self._limits = self.covers.limits.T.tolist()
-        self._ends = np.searchsorted(pools.category, pools.category, "right").tolist()
+        cells = pools.cells
+        self._needs = pools.longest[axes].T.tolist()
+        self._limits = cells.limits[axes].T.tolist()
+        # A cell's own pools end here, and the pools of its category end there.
+        self._own_ends = np.searchsorted(
+            pools.home, np.arange(len(cells.sizes)), "right"
+        ).tolist()
+        self._ends = np.searchsorted(
+            cells.category[pools.home], cells.category, "right"
+        ).tolist()
+
+    @cached_property
+    def _covers(self) -> Array:
+        pools = self.pools
+        return pools.cells.covers(pools.longest, pools.home, self._axes, _COVERS, False)
 
     def skeleton(self, spread: float) -> Skeleton:
         """Seat the costliest pools first, so that cheaper ones can fill every batch.
@@ -33,25 +47,29 @@ class Seating:
         With a `spread` of 0, an utterance leaves its own cell only to fill a batch.
         """
         left = self.pools.counts.tolist()
-        offers: dict[int, list[tuple[int, float]]] = {}
+        offered: dict[int, list[tuple[int, float]]] = {}
         if spread:
-            triples = self.covers.offers(spread, self._world_size)
+            triples = offers(self.pools, self._covers, spread, self._world_size)
             for cell, pool, share in zip(*(a.tolist() for a in triples), strict=True):
-                offers.setdefault(cell, []).append((pool, share))
+                offered.setdefault(cell, []).append((pool, share))
         flows: list[int] = []
         batches: list[int] = []
         owners: list[int] = []
-        for own, size in enumerate(self.covers.sizes.astype(np.int64).tolist()):
-            wanted = [(pool, left[pool] * share) for pool, share in offers.get(own, ())]
+        end = 0
+        for own, size in enumerate(self.pools.cells.sizes.astype(np.int64).tolist()):
+            start, end = end, self._own_ends[own]
+            taken = dict(enumerate(left[start:end], start))
+            stayers = sum(taken.values())
+            wanted = [
+                (pool, left[pool] * share) for pool, share in offered.get(own, ())
+            ]
             total = 0.0
             for _, want in wanted:  # sum() rounds differently between Python versions.
                 total += want
-            count = max(-(-left[own] // size), round((left[own] + total) / size))
+            count = max(-(-stayers // size), round((stayers + total) / size))
             if not count:
                 continue
-            taken = {own: left[own]}
-            room = count * size - left[own]
-            left[own] = 0
+            room = count * size - stayers
             scale, due = min(1.0, room / total) if total else 0.0, 0.5
             for pool, want in wanted:
                 due += want * scale
@@ -62,13 +80,15 @@ class Seating:
                     room -= moved
             if room:
                 room = self._fill(own, room, left, taken)
+            if room == count * size:
+                continue
             for pool, moved in taken.items():
                 flows += (pool, len(batches), moved)
             batches.append(count - room // size)
             owners.append(own)
         table = np.array(flows).reshape(-1, 3)
         pools, cells, counts = table[table[:, 2] > 0].T
-        category = self.pools.category[owners]
+        category = self.pools.cells.category[owners]
         return Skeleton(
             pools, cells, counts, np.array(batches), category, self._world_size
         )
@@ -76,7 +96,7 @@ class Seating:
     def _fill(self, own: int, room: int, left: list[int], taken: dict[int, int]) -> int:
         """Take the costliest utterances that fit the cell, and return the room left."""
         limits, misses = self._limits[own], 0
-        for pool in range(own + 1, self._ends[own]):
+        for pool in range(self._own_ends[own], self._ends[own]):
             if not left[pool]:
                 continue
             if all(map(le, self._needs[pool], limits)):

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from espnet_batching.errors import BatchingError
-from espnet_batching.planning.arrays import Array, ranges
 from espnet_batching.planning.budget import Budget
+from espnet_batching.planning.cuts import Cuts, find_cuts
 from espnet_batching.planning.histogram import Histogram
-from espnet_batching.planning.pools import Cuts, Pools, find_cuts
+from espnet_batching.planning.pools import Pools
 from espnet_batching.planning.rounding import raise_small_batches
 from espnet_batching.planning.seating import Seating
 from espnet_batching.planning.skeleton import Repeat, Skeleton
@@ -24,12 +24,6 @@ class Trial:
     @cached_property
     def repeat(self) -> Repeat:
         return self.skeleton.repeat()
-
-    def members(self, histogram: Histogram) -> Array:
-        """The utterances, pool after pool."""
-        pools = self.pools
-        points = pools.points[ranges(pools.first_point, pools.point_counts)]
-        return histogram.rows_of(points)
 
 
 class Trials:
@@ -50,7 +44,7 @@ class Trials:
     def seating(self, count: int, cuts: Cuts | None = None) -> Seating:
         """The pools that the best `count` cuts make."""
         pools = (cuts or self.cuts).pools(min(count, self.max_cuts))
-        return Seating(pools, self.budget, self.world_size)
+        return Seating(pools, self.histogram.axes, self.world_size)
 
     def make(self, seating: Seating, spread: float = 0) -> Trial | None:
         """A trial, unless it has batches under the least size."""

@@ -16,8 +16,8 @@ from espnet_batching.planning.arrays import (
     starts_of,
 )
 from espnet_batching.planning.budget import Budget
+from espnet_batching.planning.cuts import find_cuts
 from espnet_batching.planning.histogram import build_histogram
-from espnet_batching.planning.pools import find_cuts
 
 
 @dataclass(frozen=True)
