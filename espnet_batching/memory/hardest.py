@@ -33,20 +33,34 @@ class Plan:
     def costliest(self) -> float:
         return float(self._costs[self._batches].max(initial=0))
 
-    def hardest(self, typical_too: bool = False) -> list[Ints]:
-        """The longest in each stream, the widest, and each category's costliest."""
-        batches = self._batches
-        if not len(batches):
+    def hardest(self) -> list[Ints]:
+        """The longest in each stream, the extremes, and each category's costliest."""
+        longest = self._longest[:, self._batches]
+        categories = self._categories[self._batches]
+        places = [*map(np.argmax, longest), *self._extremes()] if longest.size else []
+        if categories.any():
+            _, costliest = np.unique(categories, return_index=True)
+            places.extend(costliest[:MOST_CATEGORIES])
+        return [self._rows(self._batches[place]) for place in dict.fromkeys(places)]
+
+    def varied(self) -> list[Ints]:
+        """The extremes, and two batches of ordinary size."""
+        sizes = self._sizes[self._batches]
+        if not len(sizes):
             return []
-        sizes = self._sizes[batches]
-        places = [*self._longest[:, batches].argmax(axis=1), sizes.argmax()]
-        _, costliest = np.unique(self._categories[batches], return_index=True)
-        places.extend(costliest[:MOST_CATEGORIES])
-        if typical_too:
-            for third in (1, 2):
-                typical = np.sort(sizes)[len(sizes) * third // 3]
-                places.append((sizes == typical).argmax())
-        return [self._rows(batches[place]) for place in dict.fromkeys(places)]
+        thirds = np.sort(sizes)[[len(sizes) // 3, len(sizes) * 2 // 3]]
+        places = [*self._extremes(), *((sizes == size).argmax() for size in thirds)]
+        return [self._rows(self._batches[place]) for place in dict.fromkeys(places)]
+
+    def _extremes(self) -> list[np.intp]:
+        """The widest batch, and those with the most of a stream or of its square.
+
+        A step peaks at one of several moments, each with weights of its own, so the
+        fit is furthest off where one term makes up as much of a batch as it can.
+        """
+        sizes = self._sizes[self._batches]
+        longest = self._longest[:, self._batches].astype(float)
+        return [(sizes * term).argmax() for term in (1, *longest, *longest**2)]
 
     def covering(self, cap: float) -> Iterator[Ints]:
         """Made-up batches, within a wider `cap`, that between them are as wide and

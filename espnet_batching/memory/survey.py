@@ -84,7 +84,9 @@ def _approach(trials: Trials, corpus: Corpus, row: int, stones: Ints) -> bool:
         left = _growth(candidates, goal)
         left[safe_sizes(trials, candidates) < least] = np.inf
         if left.min() > 0.7 * _growth(taken, goal).min():
-            return trials.fit()(least, goal[:, 0].tolist()) <= trials.target
+            # A fit of so few probes is rough. A close call is left to the verification.
+            spare = trials.target - trials.fit()(least, goal[:, 0].tolist())
+            return spare >= _SHARE * _room(trials)
         trials.take(corpus, np.repeat(stones[left.argmin()], least), whole_step=False)
     return True
 

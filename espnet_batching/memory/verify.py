@@ -92,13 +92,15 @@ def _try_in_part(trials: Trials, corpus: Corpus) -> None:
         return
     if corpus.min_batch_size > 1:  # No plan can put an utterance on its own.
         check_lengths(trials, corpus, fit)
-    for rows in Plan(corpus, fit.cost, trials.target - fit.fixed).hardest(True):
-        longest, last = np.array(corpus.longest(rows))[:, None], 0
+    for rows in Plan(corpus, fit.cost, trials.target - fit.fixed).varied():
+        longest, last = corpus.longest(rows), 0
         while last < 0.3 * len(rows):
-            safe = safe_sizes(trials, longest)[0]
+            # Buffers of a fixed size make the safe bound far too timid.
+            safe = max(safe_sizes(trials, np.array(longest)[:, None])[0], 2.5 * last)
             size = max(int(min(safe, 0.7 * len(rows))), corpus.min_batch_size)
-            if size <= last or not _passes(trials, corpus, corpus.resized(rows, size)):
+            if size <= last or trials.fit()(size, longest) > trials.target:
                 break
+            _passes(trials, corpus, corpus.resized(rows, size))
             last = size
 
 
