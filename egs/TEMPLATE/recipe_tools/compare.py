@@ -27,7 +27,8 @@ def migrated_bins(stock: Training) -> dict[str, int]:
     """What `espnet-batching migrate` advises, for "same_steps" and "same_peak"."""
     path = stock.folder / "migrate.json"
     if not path.exists():
-        command = ["espnet-batching", "migrate", "--json", str(stock.folder)]
+        config = stock.folder / "config.yaml"
+        command = ["espnet-batching", "migrate", "--json", str(config)]
         path.write_bytes(subprocess.check_output(command))
     advice = json.loads(path.read_text())
     return {aim: advice[aim]["batch_bins"] for aim in ("same_steps", "same_peak")}

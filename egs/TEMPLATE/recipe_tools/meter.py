@@ -15,7 +15,7 @@ from typing import Any
 
 from espnet2.train.trainer import Trainer
 
-from espnet_batching.integration.seams import wrap
+from espnet_batching.integration.seams import require_known_espnet, wrap
 
 
 def tensor_meter(model: Any, optimizers: Any) -> Any:
@@ -34,11 +34,11 @@ def main() -> None:
     args = parser.parse_args()
     epochs: list[dict[str, float | None]] = []
 
-    def train(original: Any, trainer: type, **given: Any) -> Any:
+    def train(original: Any, *positional: Any, **given: Any) -> Any:
         meter = args.memory and tensor_meter(given["model"], given["optimizers"])
         start = time.process_time()
         with meter or nullcontext():
-            result = original(trainer, **given)
+            result = original(*positional, **given)
         epochs.append(
             {
                 "cpu_seconds": time.process_time() - start,
@@ -48,14 +48,15 @@ def main() -> None:
         )
         return result
 
-    def run(original: Any, trainer: type, **given: Any) -> None:
-        original(trainer, **given)
+    def run(original: Any, *positional: Any, **given: Any) -> None:
+        original(*positional, **given)
         resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         path = Path(given["trainer_options"].output_dir, "meter.json")
         path.write_text(json.dumps({"resident_bytes": resident, "epochs": epochs}))
 
-    wrap(Trainer, "train_one_epoch", train)
-    wrap(Trainer, "run", run)
+    wrap(Trainer, "train_one_epoch", train, ["model", "optimizers", "reporter"])
+    wrap(Trainer, "run", run, ["trainer_options"])
+    require_known_espnet()
     sys.argv = args.command
     runpy.run_module(args.command[0], run_name="__main__", alter_sys=True)
 
