@@ -106,7 +106,7 @@ class Search:
         steps = trial.skeleton.steps / (1 + _DEFAULT_EXTRA_STEPS)
         if not self._thrifty or steps <= trials.least_steps:
             return True
-        return steps <= trials.tightest.skeleton.steps
+        return steps <= trials.tightest_steps
 
 
 def unreachable(max_repeat: float, lowest: float) -> BatchingError:

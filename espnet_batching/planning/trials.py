@@ -77,7 +77,19 @@ class Trials:
         return min(valid, key=lambda trial: trial.skeleton.batches.sum())
 
     @cached_property
+    def tightest_steps(self) -> int:
+        """The steps of the tightest plan that one rank could make of its own share.
+
+        Cells smaller than a step take fewer, but a rank can never mix them.
+        """
+        if self.world_size > 1:
+            cuts = find_cuts(self.histogram, self.budget, self.world_size)
+            if trial := self.make(self.seating(self.max_cuts, cuts)):
+                return trial.skeleton.steps
+        return self.tightest.skeleton.steps
+
+    @cached_property
     def least_steps(self) -> float:
-        """A bound on the steps of `tightest` that costs nothing to find."""
+        """A lower bound on `tightest_steps` that costs nothing to find."""
         sizes = self.budget.sizes(self.histogram.longest)
         return float((self.histogram.counts / sizes).sum() / self.world_size)
