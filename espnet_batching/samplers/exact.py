@@ -83,11 +83,13 @@ class ExactSampler(AbsSampler):
 
     @classmethod
     def from_request(cls, request: Request) -> Self:
-        conf = request.batch_conf if request.train else request.valid_batch_conf
-        for option, value in (
-            ("batch_conf", conf),
-            ("max_batch_size", request.max_batch_size),
-        ):
+        given = {
+            "batch_conf": request.batch_conf,
+            "max_batch_size": request.max_batch_size,
+        }
+        if not request.train:  # Training may use a type that honours those two.
+            given = {"valid_batch_conf": request.valid_batch_conf}
+        for option, value in given.items():
             if value:
                 raise BatchingError(
                     f"{option} is {value!r}, but {cls.name} reproduces ESPnet's"

@@ -136,15 +136,16 @@ class PlannedSampler(AbsSampler):
 
     @cached_property
     def cells(self) -> Array:
-        """For each row of the table, its box in the plan; -1 if it is left out."""
+        """For each row of the table, the cheapest cell it goes to; -1 if left out."""
+        plan = self._plan
+        cheapest = np.zeros(len(plan.pool_sizes), np.int64)
+        np.maximum.at(cheapest, plan.skeleton.pool, plan.skeleton.cell)
+        numbers = np.unique(cheapest, return_inverse=True)[1]
+        pools = np.split(plan.members, np.cumsum(plan.pool_sizes)[:-1])
         cells = np.full(len(self.table), -1, np.int32)
-        members = self._plan.members[
-            : len(self._plan.members) - len(self._plan.repeated)
-        ]
-        for cell, some in enumerate(
-            np.split(members, np.cumsum(self._plan.pool_sizes)[:-1])
-        ):
-            cells[self._rows(some)] = cell
+        # Backwards, as the last pools may hold repeats of rows from earlier ones.
+        for number, pool in zip(numbers[::-1], pools[::-1], strict=True):
+            cells[self._rows(pool)] = number
         return cells
 
     def figures(self) -> Figures:
