@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from espnet_batching.errors import BatchingError
 from espnet_batching.options import at_least, convert, parse
 from espnet_batching.planning.arrays import Array
@@ -96,6 +98,15 @@ class BucketBatchSampler(PlannedSampler):
         return Cap(
             "batch_conf.max_batch_combined_size", size, cost, "length units", *ranks
         )
+
+    def _strata(self) -> Array | None:
+        edges, category = self.conf.boundaries, self.table.category
+        if not isinstance(edges, tuple):
+            return category
+        buckets = np.searchsorted(edges, self.lengths[0], "right")
+        if category is not None:
+            buckets += category.astype(np.int64) * (len(edges) + 1)
+        return np.unique(buckets, return_inverse=True)[1]
 
     def _alike(self) -> Budget:
         return Budget(length_only(self.table, 0), float(self.lengths[0].max()) * 256)

@@ -74,7 +74,9 @@ class PlannedSampler(AbsSampler):
         self._turns: Turns | None = None
         self._passes = 1
         if conf.weights is not None:
-            self._turns = weigh(self.table, lengths, rows, self._alike(), conf.weights)
+            self._turns = weigh(
+                self.table, lengths, rows, self._strata(), self._alike(), conf.weights
+            )
             self._passes = self._turns.passes
             lengths = self._turns.longest(lengths)
             category = None if category is None else category[self._turns.seated(0)]
@@ -96,6 +98,10 @@ class PlannedSampler(AbsSampler):
     def _make_plan(
         self, lengths: Array, rows: Array, category: Array | None, multiple: int
     ) -> Plan: ...
+
+    def _strata(self) -> Array | None:
+        """Labels of utterances that must never stand in for each other."""
+        return self.table.category
 
     def _alike(self) -> Budget:
         """Utterances that get the same batch size from this budget are alike."""

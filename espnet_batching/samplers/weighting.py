@@ -18,9 +18,14 @@ _GROUPS_LOGGED = 20
 
 
 def weigh(
-    table: ShapeTable, lengths: Array, rows: Array, budget: Budget, conf: WeightsConf
+    table: ShapeTable,
+    lengths: Array,
+    rows: Array,
+    strata: Array | None,
+    budget: Budget,
+    conf: WeightsConf,
 ) -> Turns:
-    """Seat `rows` as the weights ask."""
+    """Seat `rows` as the weights ask. Only rows of one stratum share a seat."""
     if conf.utt2group is not None:
         labels = read_labels(conf.utt2group, table.index)
         names, group = labels.names, labels.codes
@@ -45,12 +50,12 @@ def weigh(
         )
     if not shares[available > 0].all():
         rows = rows[shares[group[rows]] > 0]
-    turns = take_turns(lengths, rows, table.category, budget, group, wanted)
+    turns = take_turns(lengths, rows, strata, budget, group, wanted)
     seated = np.bincount(group[turns.seated(0)], minlength=len(names)) * turns.passes
     if seated.sum() > (conf.max_utterances or np.inf):
         raise BatchingError(
             f"batch_conf.weights.max_utterances is {conf.max_utterances:,}, too few to"
-            f" hold every group in every category. Raise it to {seated.sum():,} or"
+            f" hold every group in every category and bucket. Raise it to {seated.sum():,} or"
             " more."
         )
     shown = [

@@ -104,3 +104,10 @@ def test_shares_must_name_exactly_the_groups(corpus, shares, message):
         BudgetBatchSampler(
             10**5, corpus.files, weights={"utt2group": corpus.groups, "shares": shares}
         )
+
+
+def test_utterances_that_take_turns_keep_to_their_buckets(corpus):
+    options = {"boundaries": [300, 500], "weights": {"max_utterances": 200}}
+    sampler = BucketBatchSampler(8, corpus.files, **options)
+    for batch in (b for seed in range(30) for b in sampler.generate(seed)):
+        assert len({(n >= 300, n >= 500) for n in corpus.of(batch)[0]}) == 1
