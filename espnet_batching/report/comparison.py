@@ -141,11 +141,11 @@ def _from_bucket(training: Training, batch_bins: int | None) -> tuple[Score, Cha
 def _numel_beside(training: Training, sampler: BudgetBatchSampler) -> Score:
     assert sampler.cap is not None
     if sampler.cost != training.cost:
-        bins = batch_costs(training.lengths, training.cost, sampler.epoch(1)).max()
+        bins = batch_costs(training.lengths, training.cost, sampler.epoch(1)).mean()
         batch_bins = same_peak_bins(training, bins)
         training.notes.append(
             "Costs are in the config's own measure. numel counts bins, so it is given "
-            "those of budget's largest batch."
+            "those of budget's average batch."
         )
     else:
         batch_bins = sampler.batch_bins * (

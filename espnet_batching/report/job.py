@@ -39,7 +39,10 @@ def describe_job(
     named = [p / "config.yaml" if _is_experiment(p) else p for p in paths]
     configs = [p for p in named if p.suffix in (".yaml", ".yml")]
     data = [p for p in named if p not in configs]
-    configs += filter(None, [config_file])
+    if config_file is not None:
+        configs.append(
+            config_file / "config.yaml" if config_file.is_dir() else config_file
+        )
     if len(configs) > 1:
         raise BatchingError(f"Give one config, not {configs[0]} and {configs[1]}.")
 

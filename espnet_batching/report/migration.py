@@ -54,6 +54,11 @@ def migrate(training: Training, announce: Announce) -> Migration:
     same_peak = variant(bins)
     guess = bins * same_peak.score.figures.steps / steps
     same_steps = variant(_bins_for_steps(training, steps, guess, announce))
+    if same_peak.score.figures.steps > (1 + PROMISED) * steps:
+        training.notes.append(
+            "On this corpus, new batches in every epoch cost more room than the cap "
+            "saves. A higher batch_conf.max_repeat gives some of it back."
+        )
     if abs(same_steps.score.figures.steps - steps) > PROMISED * steps:
         training.notes.append(
             f"No batch_bins that was tried gives {steps:,} steps; this is the nearest. "

@@ -79,6 +79,9 @@ def _print_table(
     console = Console(markup=False, highlight=False)
     if not console.is_terminal:
         console.width = 2 * _WIDTH
+    unlimited = console.options.update_width(4 * _WIDTH)
+    if console.measure(table, options=unlimited).maximum > console.width:
+        table.columns.pop()  # The meanings would wrap, and drown the figures.
     console.print(table)
 
 

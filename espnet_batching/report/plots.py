@@ -65,7 +65,8 @@ def render(chosen: dict[str, Panel], file_format: str) -> bytes:
 def _lengths(comparison: Comparison, axes: Axes) -> None:
     sampler = comparison.sampler
     planned = sampler.cells >= 0
-    lengths, cells = sampler.lengths[:, planned], sampler.cells[planned]
+    lengths = sampler.lengths[: len(sampler.table.streams), planned]
+    cells = sampler.cells[planned]
     weight = lengths.std(axis=1) * sampler.table.widths.max(axis=1)
     shown = np.sort(np.argsort(-weight, kind="stable")[:2])
     edges, spans = [], []

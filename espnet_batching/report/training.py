@@ -36,6 +36,8 @@ class Training:
 
     def __init__(self, job: Job) -> None:
         self.config = dict(job.config)
+        if isinstance(lightning := job.config.get("lightning_conf"), dict):
+            self.config["accum_grad"] = lightning.get("accumulate_grad_batches", 1)
         self.world_size = job.world_size
         self._config_file = job.config_file
         self.notes = list(job.streams.notes)
@@ -126,7 +128,7 @@ class Training:
                 "those of iterator_type 'sequence' follow from the shape files."
             )
         # ESPnet's default is folded, but without a config there is none to follow.
-        default = "folded" if set(config) - {"batch_bins"} else "numel"
+        default = "folded" if self._config_file or "fold_length" in config else "numel"
         name = config.get("batch_type") or default
         if name not in _TYPES:
             raise BatchingError(
@@ -159,7 +161,7 @@ class Training:
     def _fill_in_options(self) -> None:
         """Supply what a recipe or the user would still add on the command line."""
         config = self.config
-        if not config:
+        if not config and self._config_file is None:
             mean = self.cost(self.lengths).mean()
             bins = max(_UTTERANCES_PER_RANK * mean, self.costliest) * self.world_size
             unit = 10 ** max(len(str(int(bins))) - 2, 0)

@@ -42,6 +42,11 @@ def test_version_names_both_packages_and_the_state_of_the_hook():
     assert "hook is not active" in run("--version", ESPNET_BATCHING_AUTOLOAD="0").stdout
 
 
+def test_the_module_runs_the_same_command():
+    command = [sys.executable, "-m", "espnet_batching.report", "--version"]
+    assert subprocess.check_output(command, text=True) == run("--version").stdout
+
+
 def test_a_reader_that_stops_early_gets_no_error(stats):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([PROGRAM, "report", stats.folder], **pipes) as process:

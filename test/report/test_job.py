@@ -108,6 +108,10 @@ def test_an_experiment_stands_alone_from_any_folder(cli, stats, experiment):
         assert figures(cli.json("report", *args)) == figures(expected)
 
 
+def test_migrate_takes_an_experiments_folder_too(cli, experiment):
+    assert cli.json("migrate", experiment.parent) == cli.json("migrate", experiment)
+
+
 def test_the_command_line_goes_before_the_config(cli, experiment):
     found = cli.json("report", experiment, "--batch_bins=6_000_000", "--world_size=2")
     assert (found["world_size"], found["cap"]) == (2, 3_000_000)

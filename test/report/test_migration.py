@@ -77,6 +77,12 @@ def test_a_number_of_steps_that_cannot_be_had_is_admitted(cli, stats, config):
     assert "accum_grad" in result["notes"][-1]
 
 
+def test_a_loss_is_called_a_loss(cli, stats, config):
+    path = config(batch_type="numel", batch_bins=15_000_000)
+    text = cli.text("migrate", path, stats.files[0])
+    assert "more steps and the same peak" in text and "max_repeat" in text
+
+
 def test_a_budget_config_has_nothing_to_migrate(cli, stats, config):
     path = config(batch_type="budget")
     assert "migrate starts from numel" in cli.refusal("migrate", path, stats.folder)

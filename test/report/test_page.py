@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
 
+from espnet_batching import BudgetBatchSampler
 from espnet_batching.report import plots
 
 
@@ -68,6 +69,27 @@ def test_a_corpus_of_equal_lengths_can_be_drawn(cli, stats, tmp_path, count):
     stats.write("text_shape.bpe", dict.fromkeys(keys, 0), ",30")
     cli.text("report", stats.folder, "--plot", tmp_path / "report.svg")
     assert ElementTree.parse(tmp_path / "report.svg").getroot().tag.endswith("svg")
+
+
+@pytest.mark.parametrize("batch_type", ["budget", "folded"])
+def test_categories_beside_the_data_are_found_and_drawn(cli, stats, config, batch_type):
+    channels = {key: 1 + i % 2 for i, key in enumerate(stats.speech)}
+    categories = stats.write("utt2category", channels)
+    stats.write(
+        "speech_shape", {k: f"{n},{channels[k]}" for k, n in stats.speech.items()}
+    )
+    path = config(
+        batch_type=batch_type,
+        batch_bins=4_000_000,
+        train_data_path_and_name_and_type=[
+            [str(stats.train / "wav.scp"), "speech", "sound"]
+        ],
+    )
+    report = cli.json("report", stats.folder, path, "--plot", stats.folder / "plot.png")
+    bins = report["budget"]["batch_bins"]
+    sampler = BudgetBatchSampler(bins, stats.files, utt2category_file=categories)
+    assert report["budget"]["useful"] == sampler.figures().useful
+    assert matplotlib.image.imread(stats.folder / "plot.png").std() > 0
 
 
 def test_a_failed_report_leaves_an_earlier_page_alone(cli, stats, config, tmp_path):
