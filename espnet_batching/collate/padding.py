@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from espnet_batching.errors import BatchingError
 
@@ -51,10 +52,17 @@ def pad_flat(
     """Like `pad_arrays`, for items that lie end to end in `flat`."""
     padded = np.empty((len(lengths), width, *flat.shape[1:]), filler.dtype)
     padded[...] = filler
-    steps = np.arange(width, dtype=np.int32)
-    held = (steps if pad_right else steps[::-1]) < lengths.astype(np.int32)[:, None]
-    padded[held] = flat
+    padded[_masks(width, pad_right)[lengths]] = flat
     return padded
+
+
+@lru_cache(maxsize=256)
+def _masks(width: int, pad_right: bool) -> np.ndarray:
+    """Row n marks the places of an item of length n. All rows view one short array."""
+    places = np.arange(2 * width)
+    if pad_right:
+        return sliding_window_view(places < width, width)[::-1]
+    return sliding_window_view(places >= width, width)
 
 
 def lengths_of(items: Sequence[Any]) -> np.ndarray:

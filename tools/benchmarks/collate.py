@@ -67,7 +67,7 @@ def rows(tokens: bool, rounds: int) -> Iterator[dict[str, str]]:
 
 def main(quick: bool = False) -> None:
     torch.set_num_threads(1)  # as in a DataLoader's worker
-    rounds = 3 if quick else 15
+    rounds = 3 if quick else 31
     print_table("Collate token sequences", rows(True, rounds))
     print_table("Collate signals", rows(False, rounds))
 
