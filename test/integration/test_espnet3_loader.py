@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import support
@@ -87,7 +88,7 @@ def batches_of(config, mode="train", epoch=0, shards=None):
         datasets = [SimpleNamespace(total_shards=shards, shard=None, dist_world_size=1)]
 
         def __getitem__(self, key):
-            return key, {}
+            return key, {"speech": np.zeros(1)}
 
         def shard(self, index):
             return self
