@@ -31,8 +31,12 @@ class Corpus:
     def category(self, rows: Ints) -> int:
         return 0 if self.categories is None else int(self.categories[rows[0]])
 
-    def resized(self, rows: Ints, size: int) -> Ints:
-        """A batch of another size, which keeps the longest rows first."""
-        leaders = np.unique(self.lengths[:, rows].argmax(axis=1))
-        ordered = np.concatenate([rows[leaders], np.delete(rows, leaders)])
-        return np.resize(ordered, size)
+    def filled(self, rows: Ints, size: int) -> Ints:
+        """A batch of `size` with the longest of `rows`, and copies of the fullest.
+
+        Some layers skip padding, so other batch-mates could take more than these do.
+        """
+        lengths = self.lengths[:, rows]
+        fullest = (lengths / np.maximum(lengths.max(axis=1)[:, None], 1)).sum(axis=0)
+        leaders = rows[np.unique(lengths.argmax(axis=1))]
+        return np.append(leaders, np.repeat(rows[fullest.argmax()], size))[:size]

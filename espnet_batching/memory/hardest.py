@@ -44,7 +44,7 @@ class Plan:
         return [self._rows(self._batches[place]) for place in dict.fromkeys(places)]
 
     def varied(self) -> list[Ints]:
-        """The extremes, and two batches of ordinary size."""
+        """The extremes, the widest first, and two batches of ordinary size."""
         sizes = self._sizes[self._batches]
         if not len(sizes):
             return []
@@ -78,7 +78,7 @@ class Plan:
                     corner = wider
                     taken.append(batch)
             rows = np.concatenate([self._rows(batch) for batch in taken])
-            yield self._corpus.resized(rows, size)
+            yield self._corpus.filled(rows, size)
             left = left[~np.isin(left, taken)]
 
     def _rows(self, batch: int) -> Ints:

@@ -1,7 +1,8 @@
 """Small probes over the whole range of lengths, from the smallest batch upward.
 
 A probe is taken when it fits even if memory grows with the square of each length
-and of the batch size, reckoned from a probe that has been taken already.
+and of the batch size, reckoned from a probe that has been taken already, or when it
+is close to such a probe and the fit so far leaves it room to spare.
 """
 
 import math
@@ -18,12 +19,16 @@ _SHARE = 0.25  # Of the room for activations, for one probe.
 _SHORTEST = 0.05
 _MIDDLES = (0.25, 0.45, 0.7)  # Of the way from there to the longest.
 _STONES = 1000
+_NEAR = 1.4**2
 
 
 def survey(trials: Trials, corpus: Corpus) -> None:
     rows = corpus.rows
     if corpus.categories is not None:
         rows = rows[corpus.categories[rows] == 0]
+    # Batch normalisation fails on a batch of one step.
+    several = (corpus.lengths[:, rows] > 1).all(axis=0)
+    rows = rows[several] if 2 * several.sum() > len(rows) else rows
     rows, anchors = _anchors(corpus.lengths, rows)
     if not trials.probes:
         _start(trials, corpus, np.repeat(anchors[0], corpus.min_batch_size))
@@ -79,16 +84,24 @@ def _approach(trials: Trials, corpus: Corpus, row: int, stones: Ints) -> bool:
     """Probe ever longer utterances until `row` looks safe. False if it never does."""
     least, goal = corpus.min_batch_size, corpus.lengths[:, [row]]
     candidates = corpus.lengths[:, stones]
-    while safe_sizes(trials, goal)[0] < least:
+    while not _within_reach(trials, least, goal)[0]:
         taken = np.array([probe.lengths for probe in trials.probes]).T
         left = _growth(candidates, goal)
-        left[safe_sizes(trials, candidates) < least] = np.inf
-        if left.min() > 0.7 * _growth(taken, goal).min():
-            # A fit of so few probes is rough. A close call is left to the verification.
-            spare = trials.target - trials.fit()(least, goal[:, 0].tolist())
-            return spare >= _SHARE * _room(trials)
+        left[~_within_reach(trials, least, candidates)] = np.inf
+        if left.min() > 0.8 * _growth(taken, goal).min():
+            return False
         trials.take(corpus, np.repeat(stones[left.argmin()], least), whole_step=False)
     return True
+
+
+def _within_reach(trials: Trials, size: int, lengths: Ints) -> np.ndarray:
+    """Safe, or so near a probe that even the rough fit so far can be trusted."""
+    taken = [np.array(probe.lengths)[:, None] for probe in trials.probes]
+    near = np.min([_growth(probed, lengths) for probed in taken], axis=0) <= _NEAR
+    fit = trials.fit()
+    spare = trials.target - fit.fixed - size * fit.cost(lengths)
+    trusted = near & (spare >= _SHARE * _room(trials))
+    return trusted | (safe_sizes(trials, lengths) >= size)
 
 
 def _widen(trials: Trials, corpus: Corpus, row: int, most: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from espnet_batching.errors import BatchingError
 from espnet_batching.memory.corpus import Corpus
-from espnet_batching.memory.fit import Fit
+from espnet_batching.memory.fit import Fit, Probe
 from espnet_batching.memory.hardest import Plan
 from espnet_batching.memory.sizes import format_memory
 from espnet_batching.memory.survey import safe_sizes
@@ -17,6 +17,7 @@ _ROUNDS = 10
 _MISFIT = 0.08
 _MISFIT_CAP = 0.87  # Leaves room for probes that each cover many batches.
 _SQUEEZE = 0.97
+_FAR = 2  # Times the longest length that has been probed.
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Verified:
 
 def verify(trials: Trials, corpus: Corpus) -> Verified:
     _try_in_part(trials, corpus)
+    if not corpus.oversize_allowed:
+        _try_outlier(trials, corpus)
     described = True
     for failures in range(_ROUNDS):
         fit = trials.fit()
@@ -38,9 +41,13 @@ def verify(trials: Trials, corpus: Corpus) -> Verified:
         cap = room if described else room * _MISFIT_CAP
         plan = Plan(corpus, fit.cost, cap)
         batches = plan.hardest() if described else plan.covering(room)
-        passed = all(_passes(trials, corpus, rows) for rows in batches)
+        before = len(trials.probes)
+        passed = all(_passes(trials, corpus, rows, len(rows)) for rows in batches)
         if passed and not (described and trials.fit().error > _MISFIT):
-            return Verified(fit, cap, fit.fixed + plan.costliest, described)
+            # A batch that passed as it was not full shows what a full one would take.
+            excess = _excess(fit, trials.probes[before:]) if described else 1
+            predicted = fit.fixed + min(plan.costliest * excess, cap)
+            return Verified(fit, cap / excess, predicted, described)
     raise _unsettled(trials)
 
 
@@ -92,19 +99,46 @@ def _try_in_part(trials: Trials, corpus: Corpus) -> None:
         return
     if corpus.min_batch_size > 1:  # No plan can put an utterance on its own.
         check_lengths(trials, corpus, fit)
-    for rows in Plan(corpus, fit.cost, trials.target - fit.fixed).varied():
+    batches = Plan(corpus, fit.cost, trials.target - fit.fixed).varied()
+    for rows in batches:
+        # The widest batch is the furthest from all of the survey's probes.
+        enough = len(rows) * (0.5 if rows is batches[0] else 0.3)
         longest, last = corpus.longest(rows), 0
-        while last < 0.3 * len(rows):
+        while last < enough:
             # Buffers of a fixed size make the safe bound far too timid.
             safe = max(safe_sizes(trials, np.array(longest)[:, None])[0], 2.5 * last)
-            size = max(int(min(safe, 0.7 * len(rows))), corpus.min_batch_size)
-            if size <= last or trials.fit()(size, longest) > trials.target:
+            size = max(int(min(safe, 0.7 * len(rows))), corpus.min_batch_size, 2)
+            if (
+                not last < size < len(rows)
+                or trials.fit()(size, longest) > trials.target
+            ):
                 break
-            _passes(trials, corpus, corpus.resized(rows, size))
+            _passes(trials, corpus, rows, size)
             last = size
 
 
-def _passes(trials: Trials, corpus: Corpus, rows: Ints) -> bool:
+def _try_outlier(trials: Trials, corpus: Corpus) -> None:
+    """Refuse no utterance on a guess: far beyond all probes, the fit is only that."""
+    least, lengths = corpus.min_batch_size, corpus.lengths[:, corpus.rows]
+    fit = trials.fit()
+    worst = int(fit.cost(lengths).argmax())
+    nearest = max(trials.probes, key=lambda probe: float(fit.cost(probe.lengths)))
+    ratios = (lengths[:, worst] + 1) / np.add(nearest.lengths, 1)
+    each = (nearest.peak - fit.fixed) / nearest.size
+    if_linear = fit.fixed + least * each * ratios.min()
+    if ratios.max() > _FAR and if_linear <= trials.target:
+        _passes(trials, corpus, corpus.rows[[worst]], least)
+
+
+def _excess(fit: Fit, probes: list[Probe]) -> float:
+    """The largest factor by which a probe's activations were above the fit."""
+    priced = [(p.peak - fit.fixed, p.size * float(fit.cost(p.lengths))) for p in probes]
+    floor = max((cost for _, cost in priced), default=0) / 2
+    return max([1, *(seen / cost for seen, cost in priced if cost >= floor)])
+
+
+def _passes(trials: Trials, corpus: Corpus, rows: Ints, size: int) -> bool:
+    rows = corpus.filled(rows, size)
     longest = np.array(corpus.longest(rows))[:, None]
     if trials.proven(len(rows), longest, corpus.category(rows))[0]:
         return True

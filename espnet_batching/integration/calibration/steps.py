@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from espnet2.train import trainer as standard
 from espnet2.train.gan_trainer import GANTrainer
+from torch.nn.utils.rnn import PackedSequence
 
 from espnet_batching.memory.ranks import Ranks
 from espnet_batching.memory.rehearsal import Rehearsal, loss_of
@@ -38,6 +39,7 @@ def rehearsal_of(
     model: torch.nn.Module,
     optimizers: Sequence[torch.optim.Optimizer],
 ) -> Rehearsal:
+    _even_out_lstms(model)
     distributed = args.distributed
     loss: Any = _gan_losses if issubclass(task.trainer, GANTrainer) else _loss
     # As views of DDP's buckets, accumulated gradients take no memory of their own.
@@ -54,6 +56,28 @@ def rehearsal_of(
         copies = 1.5 if args.ddp_comm_hook else 1
         rehearsal.reserved = int(rehearsal.gradients * copies)
     return rehearsal
+
+
+def _even_out_lstms(model: torch.nn.Module) -> None:
+    """Keep packed LSTMs on the CPU to the kernel that they nearly always use.
+
+    For the odd batch whose lengths are all equal, torch switches to oneDNN's, which
+    takes twice the memory. Planning for that would leave all others half empty.
+    """
+    before: list[bool] = []
+
+    def enter(lstm: torch.nn.Module, inputs: tuple[Any, ...]) -> None:
+        before.append(torch.backends.mkldnn.enabled)
+        if inputs and isinstance(inputs[0], PackedSequence):
+            torch.backends.mkldnn.enabled = False
+
+    def leave(*_: Any) -> None:
+        torch.backends.mkldnn.enabled = before.pop()
+
+    for module in model.modules():
+        if isinstance(module, torch.nn.LSTM) and module.weight_ih_l0.is_cpu:
+            module.register_forward_pre_hook(enter)
+            module.register_forward_hook(leave, always_call=True)
 
 
 def _loss(args: Namespace, model: torch.nn.Module, batch: Any) -> torch.Tensor:
