@@ -55,8 +55,8 @@ def weigh(
     if seated.sum() > (conf.max_utterances or np.inf):
         raise BatchingError(
             f"batch_conf.weights.max_utterances is {conf.max_utterances:,}, too few to"
-            f" hold every group in every category and bucket. Raise it to {seated.sum():,} or"
-            " more."
+            f" hold every group in every category and bucket. Raise it to"
+            f" {seated.sum():,} or more."
         )
     shown = [
         f"{names[g]}: {seated[g]:,} of {available[g]:,}"
