@@ -1,6 +1,7 @@
 """The batches that ESPnet's own types give each rank, as rows of the shape table."""
 
 import dataclasses
+import gc
 import tempfile
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -88,6 +89,8 @@ def _from_espnet(
             return str(Path(folder, name))
 
         category = table.category
+        # It makes millions of lists and no cycles: collecting would only take time.
+        gc.disable()
         try:
             sampler = build_batch_sampler(
                 type=batch_type,
@@ -103,6 +106,8 @@ def _from_espnet(
             )
         except ValueError as error:
             raise BatchingError(f"batch_type {batch_type}: {error}") from None
+        finally:
+            gc.enable()
     return pack(list(sampler))
 
 
