@@ -193,8 +193,8 @@ make_report() {
     for stream in "${streams[@]}"; do
         shapes+=("$(shape_file train "${stream}")")
     done
-    "${python}" -c 'import sys, espnet_batching.report.cli as cli; sys.exit(cli.main())' \
-        report "${shapes[@]}" --config "$1" --world_size $((ngpu > 1 ? ngpu : 1)) \
+    "${python}" -m espnet_batching.report report "${shapes[@]}" --config "$1" \
+        --world_size $((ngpu > 1 ? ngpu : 1)) \
         --html "${report}.html" >"${report}.txt" 2>"${report}.log" || status=$?
     [ "${status}" -eq 0 ] || rm -f "${report}.txt" "${report}.html"
     # Status 2 is a config with no plan to show, such as a stream's. It may still train.
