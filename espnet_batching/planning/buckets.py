@@ -7,51 +7,14 @@ import numpy as np
 
 from espnet_batching.errors import BatchingError
 from espnet_batching.planning.arrays import Array, run_starts, sort_keys, stable_order
+from espnet_batching.planning.boundaries import bucket_of, place_boundaries
 from espnet_batching.planning.epochs import Plan
 from espnet_batching.planning.search import DEFAULT_MAX_REPEAT, unreachable
 from espnet_batching.planning.skeleton import Repeat, Skeleton
 
-MAX_BUCKETS = 256
 _MAX_CHOSEN_BUCKETS = 100
-_CUT_POINTS = 512
-
-
-def place_boundaries(lengths: Array, buckets: int) -> list[Array]:
-    """The boundaries that pad least, for each number of buckets up to `buckets`.
-
-    >>> place_boundaries(np.array([1, 2, 3, 50, 51, 99]), 3)[-1].tolist()
-    [50, 99]
-    """
-    ordered = np.sort(lengths)
-    cuts = run_starts(ordered)
-    if len(cuts) > 2 * _CUT_POINTS:
-        by_count = ordered[np.arange(_CUT_POINTS) * len(ordered) // _CUT_POINTS]
-        by_length = (
-            ordered[0] + np.arange(_CUT_POINTS) * int(np.ptp(ordered)) // _CUT_POINTS
-        )
-        cuts = np.unique(
-            np.searchsorted(
-                ordered, np.append(by_count, by_length).astype(ordered.dtype)
-            )
-        )
-    ends = np.append(cuts[1:], len(ordered))
-    # padded[j, i] is the size of a bucket from cut i to the end of cut j.
-    counts = ends[:, None] - cuts
-    padded = np.where(
-        counts > 0, counts * ordered[ends - 1][:, None].astype(float), np.inf
-    )
-    best, every = padded[:, 0], np.arange(len(cuts))
-    choices: list[Array] = []
-    placed = [ordered[:0]]
-    for _ in range(1, min(buckets, len(cuts))):
-        totals = padded + np.append(np.inf, best[:-1])
-        choices.append(totals.argmin(axis=1))
-        best = totals[every, choices[-1]]
-        firsts = [len(cuts)]
-        for choice in reversed(choices):
-            firsts.append(choice[firsts[-1] - 1])
-        placed.append(ordered[cuts[firsts[:0:-1]]])
-    return placed
+# Below this many buckets, new batch-mates cost more padding than they are worth.
+_FEW_BUCKETS = 10
 
 
 @dataclass(frozen=True)
@@ -103,35 +66,32 @@ def plan_buckets(
 
     def lay_out(edges: Array) -> tuple[Skeleton, Array, Array]:
         buckets = len(edges) + 1
-        pools = buckets - 1 - _bucket_of(first, edges)
+        pools = buckets - 1 - bucket_of(first, edges)
         if categories is not None:
             pools += categories.astype(np.int64) * buckets
         pools = pools << 6 | halvings
         order = sort_keys(pools)
         starts = run_starts(pools)
-        counts, sizes = (
-            np.diff(starts, append=len(pools)),
-            bucketing.batch_size >> (pools[starts] & 63),
-        )
-        return (
-            *_cells(counts, sizes, (pools[starts] >> 6) // buckets, bucketing),
-            rows[order],
-        )
+        counts, kinds = np.diff(starts, append=len(pools)), pools[starts]
+        sizes = bucketing.batch_size >> (kinds & 63)
+        skeleton, rigid = _cells(counts, sizes, (kinds >> 6) // buckets, bucketing)
+        return skeleton, rigid, rows[order]
 
     if boundaries is None:
         target = DEFAULT_MAX_REPEAT if max_repeat is None else max_repeat
-        # Each bucket repeats about one step's worth of batch-mates.
-        step = bucketing.batch_size * bucketing.world_size
         kinds = 1 if categories is None else np.count_nonzero(np.bincount(categories))
-        count = int((target if shuffle else 1) * len(rows) / (step * kinds))
+        steps = len(rows) / (bucketing.batch_size * bucketing.world_size * kinds)
+        fewest = max(min(int(steps / 3), _FEW_BUCKETS) if max_repeat is None else 0, 1)
+        # Each bucket repeats about one step's worth of batch-mates.
+        count = max(int((target if shuffle else 1) * steps), fewest)
         placed = place_boundaries(first, min(count, _MAX_CHOSEN_BUCKETS))
         while True:
             edges = placed[-1]
             skeleton, rigid, members = lay_out(edges)
             repeat = skeleton.repeat() if shuffle else Repeat()
-            if repeat.unlucky <= target or len(placed) == 1:
+            if repeat.unlucky <= target or len(placed) <= fewest:
                 break
-            del placed[max(len(placed) * 7 // 8, 1) :]
+            del placed[max(len(placed) * 7 // 8, fewest) :]
         if max_repeat is not None and repeat.share > max_repeat:
             raise unreachable(max_repeat, repeat.share)
     else:
@@ -150,13 +110,6 @@ def plan_buckets(
         rigid=rigid,
     )
     return plan, edges.tolist()
-
-
-def _bucket_of(lengths: Array, edges: Array) -> Array:
-    longest = int(lengths.max())
-    if longest < len(lengths):  # A table is then several times faster than a search.
-        return np.searchsorted(edges, np.arange(longest + 1), "right")[lengths]
-    return np.searchsorted(edges, lengths, "right")
 
 
 def _cells(

@@ -9,6 +9,7 @@ import numpy as np
 from espnet_batching.errors import BatchingError
 from espnet_batching.options import at_least, convert, parse
 from espnet_batching.planning.arrays import Array
+from espnet_batching.planning.boundaries import bucket_of
 from espnet_batching.planning.buckets import Bucketing, plan_buckets
 from espnet_batching.planning.budget import Budget
 from espnet_batching.planning.epochs import Plan
@@ -103,7 +104,7 @@ class BucketBatchSampler(PlannedSampler):
         edges, category = self.conf.boundaries, self.table.category
         if not isinstance(edges, tuple):
             return category
-        buckets = np.searchsorted(edges, self.lengths[0], "right")
+        buckets = bucket_of(self.lengths[0], np.array(edges, np.int64))
         if category is not None:
             buckets += category.astype(np.int64) * (len(edges) + 1)
         return np.unique(buckets, return_inverse=True)[1]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from espnet_batching.errors import BatchingError
 from espnet_batching.options import option
-from espnet_batching.planning.buckets import MAX_BUCKETS
+from espnet_batching.planning.boundaries import MAX_BUCKETS
 
 
 def _require(holds: bool, name: str, rule: str, value: object) -> None:

@@ -119,3 +119,7 @@ def test_accum_grad_splits_only_a_few_batches():
     sampler = BucketBatchSampler(10, Corpus([5] * 1010).files, accum_grad=4)
     sizes = [len(batch) for batch in sampler]
     assert len(sizes) == 104 and sizes.count(10) == 100 and sum(sizes) == 1010
+
+
+def test_a_small_corpus_is_still_bucketed_by_default():
+    assert len(BucketBatchSampler(20, speech_like(300).files).boundaries) == 4
