@@ -47,7 +47,9 @@ def verify(trials: Trials, corpus: Corpus) -> Verified:
             # A batch that passed as it was not full shows what a full one would take.
             excess = _excess(fit, trials.probes[before:]) if described else 1
             predicted = fit.fixed + min(plan.costliest * excess, cap)
-            return Verified(fit, cap / excess, predicted, described)
+            return Verified(
+                fit, cap / excess, max(predicted, _alone(trials, corpus)), described
+            )
     raise _unsettled(trials)
 
 
@@ -64,6 +66,10 @@ def check_lengths(trials: Trials, corpus: Corpus, fit: Fit) -> None:
         what = corpus.name(int(corpus.rows[worst]))
         if least > 1:
             what += f" in a batch of {least} (min_batch_size)"
+        if corpus.longest(corpus.rows[[worst]]) not in (
+            p.lengths for p in trials.probes
+        ):
+            what += ", judged from shorter ones,"
         count = f"{len(over):,} of {len(peaks):,} are too long"
         raise trials.too_small(
             f"a step on {what}", peaks[worst], f"{corpus.other_ways} ({count})"
@@ -128,6 +134,12 @@ def _try_outlier(trials: Trials, corpus: Corpus) -> None:
     if_linear = fit.fixed + least * each * ratios.min()
     if ratios.max() > _FAR and if_linear <= trials.target:
         _passes(trials, corpus, corpus.rows[[worst]], least)
+
+
+def _alone(trials: Trials, corpus: Corpus) -> float:
+    """The highest peak of an utterance that fits, whatever the cost says of it."""
+    peaks = (p.peak for p in trials.probes if p.size == corpus.min_batch_size)
+    return max((peak for peak in peaks if peak <= trials.passing), default=0)
 
 
 def _excess(fit: Fit, probes: list[Probe]) -> float:

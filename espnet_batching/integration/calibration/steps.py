@@ -64,15 +64,16 @@ def _even_out_lstms(model: torch.nn.Module) -> None:
     For the odd batch whose lengths are all equal, torch switches to oneDNN's, which
     takes twice the memory. Planning for that would leave all others half empty.
     """
+    onednn: Any = torch.backends.mkldnn
     before: list[bool] = []
 
     def enter(lstm: torch.nn.Module, inputs: tuple[Any, ...]) -> None:
-        before.append(torch.backends.mkldnn.enabled)
+        before.append(onednn.enabled)
         if inputs and isinstance(inputs[0], PackedSequence):
-            torch.backends.mkldnn.enabled = False
+            onednn.enabled = False
 
     def leave(*_: Any) -> None:
-        torch.backends.mkldnn.enabled = before.pop()
+        onednn.enabled = before.pop()
 
     for module in model.modules():
         if isinstance(module, torch.nn.LSTM) and module.weight_ih_l0.is_cpu:
