@@ -37,7 +37,7 @@ def verify(trials: Trials, corpus: Corpus) -> Verified:
         fit = trials.fit()
         described = described and fit.error <= _MISFIT
         check_lengths(trials, corpus, fit)
-        room = (trials.target - fit.fixed) * _SQUEEZE ** max(failures - 1, 0)
+        room = max(trials.target - fit.fixed, 2) * _SQUEEZE ** max(failures - 1, 0)
         cap = room if described else room * _MISFIT_CAP
         plan = Plan(corpus, fit.cost, cap)
         batches = plan.hardest() if described else plan.covering(room)

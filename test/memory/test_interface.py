@@ -81,7 +81,7 @@ def test_an_utterance_that_cannot_fit_is_named_with_a_limit_that_would_do():
     with LiveTensors() as live, pytest.raises(BatchingError) as error:
         run(model, "3MiB")
     assert live.peak <= 3 * MIB
-    row, enough = re.search(r"utterance (\d+) .* to (\d+)", str(error.value)).groups()
+    row, enough = re.search(r"utterance (\d+).* to (\d+)", str(error.value)).groups()
     assert speech[int(row)] * text[int(row)] > 0.98 * (speech * text).max()
     assert run(model, enough).predicted > 0.9 * int(enough)
 
