@@ -1,5 +1,5 @@
 batch_type: budget
-batch_bins: 468000
+batch_bins: 465190
 
 frontend_conf: {n_fft: 512, hop_length: 256, n_mels: 32}
 specaug: specaug

@@ -1,5 +1,5 @@
 batch_type: budget
-batch_conf: {max_memory: 32MiB}
+batch_conf: {max_memory: 23MiB}
 
 frontend_conf: {n_fft: 512, hop_length: 256, n_mels: 32}
 specaug: specaug

@@ -1,5 +1,5 @@
 iterator_type: stream
-batch_bins: 468000
+batch_bins: 465190
 
 frontend_conf: {n_fft: 512, hop_length: 256, n_mels: 32}
 specaug: specaug

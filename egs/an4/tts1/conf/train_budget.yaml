@@ -1,5 +1,5 @@
 batch_type: budget
-batch_bins: 433000
+batch_bins: 430150
 
 # A Transformer-TTS, small enough for one CPU core.
 tts: transformer
@@ -28,7 +28,7 @@ optim_conf: {lr: 0.004, fused: true}
 scheduler: warmuplr
 scheduler_conf: {warmup_steps: 200}
 grad_clip: 1.0
-max_epoch: 15
+max_epoch: 10
 best_model_criterion: [[valid, loss, min]]
 keep_nbest_models: 3
 log_interval: 100
