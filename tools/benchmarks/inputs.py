@@ -1,4 +1,4 @@
-"""Start-up on awkward inputs, each beside stock `numel` on the same files."""
+"""Start-up on awkward inputs, each beside one run of stock `numel`."""
 
 from collections.abc import Iterator
 
@@ -21,8 +21,8 @@ def _rows(rows: int, rounds: int) -> Iterator[Row]:
                     contenders[type_] = in_python(
                         corpus, type_, utt2category_file=categories
                     )
-            usages = race_fresh(measure, {"numel": stock(corpus), **contenders}, rounds)
-            peer, target = usages["numel"], 10 if kind.same_order else 8
+            usages = race_fresh(measure, contenders, rounds)
+            peer, target = measure(stock(corpus)), 10 if kind.same_order else 8
             yield {
                 "input": name,
                 "stock numel": used(peer),
