@@ -139,7 +139,7 @@ class Rehearsal:
             [losses] if torch.is_tensor(losses) else losses, 1
         ):
             self._losses = max(self._losses, count)
-            if loss.requires_grad:
+            if torch.is_grad_enabled() and loss.requires_grad:
                 loss.sum().backward()
 
     def _zero_gradients(self) -> None:
