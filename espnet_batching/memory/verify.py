@@ -14,6 +14,8 @@ from espnet_batching.memory.trials import Trials
 from espnet_batching.planning.cost import Cost, Ints
 
 _ROUNDS = 10
+_PARTIAL_ROUNDS = 3
+_LOPSIDED = 1.5
 _MISFIT = 0.08
 _MISFIT_CAP = 0.87  # Leaves room for probes that each cover many batches.
 _SQUEEZE = 0.97
@@ -100,27 +102,39 @@ def verify_validation(trials: Trials, corpus: Corpus, cost: Cost, cap: float) ->
 def _try_in_part(trials: Trials, corpus: Corpus) -> None:
     """Whole steps on parts of the plan's batches: the survey's fit is too rough for
     a full one, which could end up over the limit."""
-    fit = trials.fit()
-    if fit.fixed >= trials.target:
-        return
-    if corpus.min_batch_size > 1:  # No plan can put an utterance on its own.
-        check_lengths(trials, corpus, fit)
-    batches = Plan(corpus, fit.cost, trials.target - fit.fixed).varied()
-    for rows in batches:
-        # The widest batch is the furthest from all of the survey's probes.
-        enough = len(rows) * (0.5 if rows is batches[0] else 0.3)
-        longest, last = corpus.longest(rows), 0
-        while last < enough:
-            # Buffers of a fixed size make the safe bound far too timid.
-            safe = max(safe_sizes(trials, np.array(longest)[:, None])[0], 2.5 * last)
-            size = max(int(min(safe, 0.7 * len(rows))), corpus.min_batch_size, 2)
-            if (
-                not last < size < len(rows)
-                or trials.fit()(size, longest) > trials.target
-            ):
-                break
-            _passes(trials, corpus, rows, size)
-            last = size
+    for attempt in range(_PARTIAL_ROUNDS):
+        fit, before = trials.fit(), len(trials.probes)
+        if fit.fixed >= trials.target:
+            return
+        if corpus.min_batch_size > 1:  # No plan can put an utterance on its own.
+            check_lengths(trials, corpus, fit)
+        plan = Plan(corpus, fit.cost, trials.target - fit.fixed)
+        for place, rows in enumerate(plan.varied()):
+            if attempt == 0 or _more_lopsided(trials, corpus.longest(rows)):
+                # The widest batch is the furthest from all of the survey's probes.
+                _grow(trials, corpus, rows, share=0.3 if place else 0.5)
+        if len(trials.probes) == before:
+            return
+
+
+def _more_lopsided(trials: Trials, longest: tuple[int, ...]) -> bool:
+    """Whether one stream outweighs another far more than in any whole step so far."""
+    logs = np.log1p([longest, *(p.lengths for p in trials.probes if p.whole_step)])
+    ratios = logs[:, :, None] - logs[:, None, :]
+    known = ratios[1:].max(axis=0, initial=-np.inf)
+    return bool((ratios[0] > known + np.log(_LOPSIDED)).any())
+
+
+def _grow(trials: Trials, corpus: Corpus, rows: Ints, share: float) -> None:
+    longest, last = corpus.longest(rows), 0
+    while last < share * len(rows):
+        # Buffers of a fixed size make the safe bound far too timid.
+        safe = max(safe_sizes(trials, np.array(longest)[:, None])[0], 2.5 * last)
+        size = max(int(min(safe, 0.7 * len(rows))), corpus.min_batch_size, 2)
+        if not last < size < len(rows) or trials.fit()(size, longest) > trials.target:
+            return
+        _passes(trials, corpus, rows, size)
+        last = size
 
 
 def _try_outlier(trials: Trials, corpus: Corpus) -> None:

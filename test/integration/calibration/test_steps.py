@@ -24,7 +24,7 @@ RNN = {
     # Packed layers skip padding, and so few utterances have much of it once mixed.
     "batch_conf": {"max_repeat": 1},
     "frontend_conf": {"fs": 8000, "n_mels": 8, "n_fft": 256, "hop_length": 256},
-    "encoder_conf": {"num_layers": 1, "hidden_size": 64, "output_size": 32},
+    "encoder_conf": {"num_layers": 1, "hidden_size": 128, "output_size": 32},
     "decoder": "rnn",
     "decoder_conf": {"hidden_size": 16, "att_conf": {"adim": 16, "aconv_filts": 3}},
 }
@@ -70,7 +70,7 @@ def assert_full_and_safe(run, limit, median=0.85):
     ("task", "config", "limit"),
     [
         pytest.param("asr", CONFORMER, 16 * MIB, id="conformer"),
-        pytest.param("asr", RNN, 4 * MIB, id="rnn"),
+        pytest.param("asr", RNN, 10 * MIB, id="rnn"),
         pytest.param("asr_transducer", TRANSDUCER, 8 * MIB, id="transducer"),
         pytest.param("tts", TTS, 4 * MIB, id="tacotron2"),
     ],
@@ -95,9 +95,8 @@ def test_both_turns_of_a_gan_count(train, monkeypatch):
 @pytest.mark.parametrize("views", [True, False])
 def test_two_ranks_count_buckets_and_accumulated_gradients(train, speech, views):
     config = {"accum_grad": 2, "gradient_as_bucket_view": views, **RNN}
-    config["decoder_conf"] = {**RNN["decoder_conf"], "hidden_size": 128}
-    run = train(9 * MIB, config, ranks=2)
-    assert_full_and_safe(run, 9 * MIB, median=0.7)
+    run = train(8 * MIB, config, ranks=2)
+    assert_full_and_safe(run, 8 * MIB, median=0.7)
     assert "DDP buckets" in run.log
     assert run.utterances("train") == speech.train.keys
     assert len(run.keys(rank=0)) == len(run.keys(rank=1))
