@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
-from espnet_batching.collate.pad import as_batch
+from espnet_batching.collate.pad import Pad, Stack, as_batch
 from espnet_batching.errors import BatchingError
 
 Collate = Callable[[list[Any]], Any]
@@ -15,7 +15,6 @@ class Dict:
 
     The result is a flat tuple in the order of `fns`. Other fields are left out.
 
-    >>> from espnet_batching.collate import Pad, Stack
     >>> collate = Dict({"ids": Pad(), "label": Stack()})
     >>> ids, labels = collate([{"ids": [5, 6], "label": 1}, {"ids": [7], "label": 0}])
     >>> ids.tolist(), labels.tolist()
@@ -26,6 +25,10 @@ class Dict:
         if not isinstance(fns, Mapping) or not fns:
             raise BatchingError(f"Give a function for each field, not {fns!r}.")
         for field, fn in fns.items():
+            if fn is Pad or fn is Stack:
+                raise BatchingError(
+                    f"Field {field!r} has a class. Write {fn.__name__}() in its place."
+                )
             if not callable(fn):
                 raise BatchingError(f"Field {field!r} needs a function, not {fn!r}.")
         self.fns = dict(fns)
@@ -48,7 +51,6 @@ class Tuple:
 
     The result is a flat tuple, in which a (padded, lengths) pair takes two places.
 
-    >>> from espnet_batching.collate import Pad, Stack
     >>> collate = Tuple(Pad(ret_length=True), Stack())
     >>> [array.tolist() for array in collate([([5, 6], 1), ([7], 0)])]
     [[[5, 6], [7, 0]], [2, 1], [1, 0]]

@@ -161,7 +161,7 @@ class Stack:
         items = as_batch(data)
         try:
             stacked = np.array(items)
-        except ValueError:
+        except (ValueError, TypeError, RuntimeError):
             shapes = [array.shape for array in _as_arrays(items)]
             i = next(i for i, shape in enumerate(shapes) if shape != shapes[0])
             raise BatchingError(
@@ -215,6 +215,8 @@ def _as_arrays(items: list[Any]) -> list[np.ndarray]:
             arrays.append(np.asarray(item))
         except ValueError:
             raise BatchingError(f"Item {i} is ragged: its rows differ.") from None
+        except (TypeError, RuntimeError) as error:  # torch's, for some tensors
+            raise BatchingError(f"Item {i} has no numpy form: {error}") from None
     return arrays
 
 

@@ -1,6 +1,7 @@
 import pickle
 
 import pytest
+import torch
 from torch.utils.data import DataLoader
 
 from espnet_batching.collate import Dict, Pad, Stack, Tuple
@@ -41,6 +42,9 @@ def test_a_function_that_returns_a_list_takes_one_place():
         (lambda: Tuple(Pad())([]), "batch is empty"),
         (lambda: Tuple([Pad()], Stack()), "not a mix"),
         (lambda: Tuple(Pad(), 3), "Field 1 needs a function"),
+        (lambda: Tuple(Pad, Stack), r"Write Pad\(\)"),
+        (lambda: Tuple(Pad())([[torch.ones(2).bfloat16()]]), "Item 0 has no numpy"),
+        (lambda: Tuple(Stack())([[torch.ones(2).requires_grad_()]]), "Item 0.*detach"),
         (lambda: Dict({}), "a function for each field"),
         (lambda: Dict({"a": Pad()})([{"a": [1]}, {"b": [1]}]), "Item 1 has no field"),
         (lambda: Dict({"a": Pad(pad_to=0)})([{"a": [1]}]), "Field 'a': Item 0"),
