@@ -34,7 +34,10 @@ def option(default: Any, help: str) -> Any:
 
 
 def parse(cls: type[T], mapping: object, where: str) -> T:
-    """Build the dataclass `cls` from a user's mapping, which messages call `where`."""
+    """Build the dataclass `cls` from a user's mapping, which messages call `where`.
+
+    `cls.ADVICE` may give a sentence for each name that users are apt to try in vain.
+    """
     if isinstance(mapping, cls):
         return mapping
     if mapping is None:
@@ -44,8 +47,9 @@ def parse(cls: type[T], mapping: object, where: str) -> T:
     hints = _hints(cls)
     for name in mapping:
         if name not in hints:
+            advice = getattr(cls, "ADVICE", {}).get(name) or did_you_mean(name, hints)
             raise BatchingError(
-                f"{where} has no option {name!r}.{did_you_mean(name, hints)} "
+                f"{where} has no option {name!r}.{advice} "
                 f"Valid options: {', '.join(hints)}."
             )
     for field in dataclasses.fields(cls):  # type: ignore[arg-type]

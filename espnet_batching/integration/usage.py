@@ -8,6 +8,7 @@ from espnet_batching.errors import BatchingError
 from espnet_batching.integration import seams
 from espnet_batching.options import convert
 from espnet_batching.samplers.batch_types import BATCH_TYPES
+from espnet_batching.samplers.conf import for_validation
 
 STREAM = "stream"
 _OPTIONS = ("batch_conf", "valid_batch_conf", "collate_conf")
@@ -44,6 +45,11 @@ def plans_epochs(batch_type: object) -> bool:
 def check(args: Namespace, mode: str) -> None:
     """Refuse what cannot work in training (``train``) or validation (``valid``)."""
     seams.require_known_espnet()
+    check_options(args, mode)
+
+
+def check_options(args: Namespace, mode: str) -> None:
+    """The part of `check` that a config alone decides."""
     prefix = "valid_" if mode == "valid" else ""
     batch_type = setting(args, "batch_type", mode)
     iterator = setting(args, "iterator_type", mode)
@@ -66,6 +72,8 @@ def check(args: Namespace, mode: str) -> None:
             f"collate_conf has no effect with iterator_type '{iterator}'. Remove it, "
             f"or set iterator_type to 'sequence' or '{STREAM}'."
         )
+    if mode == "valid" and batch_type == "budget":
+        _check_one_budget(args, conf)
     check_keeps_batches(batch_type, getattr(args, "shuffle_within_batch", False))
 
 
@@ -76,6 +84,16 @@ def check_takes(option: str, batch_type: object, prefix: str = "") -> None:
         raise BatchingError(
             f"{option} has no effect with {prefix}batch_type '{batch_type}'. "
             f"Remove it, or set {prefix}batch_type to {takers}."
+        )
+
+
+def _check_one_budget(args: Namespace, valid_conf: Mapping[str, Any]) -> None:
+    bins = getattr(args, "valid_batch_bins", None)
+    conf = for_validation(getattr(args, "batch_conf", None) or {}, valid_conf)
+    if bins is not None and conf.get("max_seconds"):
+        raise BatchingError(
+            f"valid_batch_bins is {bins}, but max_seconds caps the validation batches. "
+            "Remove it, or set valid_batch_conf.max_seconds to null."
         )
 
 

@@ -10,6 +10,8 @@ from espnet_batching.samplers.conf import CommonConf
 from espnet_batching.samplers.pricing import length_only, stream_index
 from espnet_batching.shapes import ShapeTable
 
+_SHORTEST_MEAN_SECONDS = 0.25
+
 
 @dataclass(frozen=True)
 class Cap:
@@ -62,17 +64,39 @@ def seconds_cap(
 ) -> Cap:
     """The cap of `max_seconds`. Fractions keep 0.3 s at 0.01 s exactly 30 frames."""
     assert conf.max_seconds is not None
-    cost = length_only(table, stream_index(table, "speech", "batch_conf.max_seconds"))
+    speech = stream_index(table, "speech", "batch_conf.max_seconds")
     if conf.sample_rate is not None:
         unit, scale = "samples", Fraction(str(conf.sample_rate))
     else:
         unit, scale = "frames", 1 / Fraction(str(conf.frame_shift))
+    _check_unit(table, speech, conf, float(scale))
     return Cap(
         "batch_conf.max_seconds",
         conf.max_seconds,
-        cost,
+        length_only(table, speech),
         unit,
         shared_by,
         world_size,
         scale,
+    )
+
+
+def _check_unit(table: ShapeTable, stream: int, conf: CommonConf, rate: float) -> None:
+    """Frames taken for samples would make batches a hundred times too large.
+
+    Waveforms may have channels and frames may be tokens, so a shape alone cannot tell.
+    """
+    assert conf.max_seconds is not None
+    seconds = table.lengths[stream].mean() / rate
+    has_features = table.widths[stream].min() > 1
+    if conf.sample_rate and has_features and seconds < _SHORTEST_MEAN_SECONDS:
+        given, unit, other = "sample_rate", "frames", "frame_shift"
+    elif conf.frame_shift and not has_features and seconds > conf.max_seconds:
+        given, unit, other = "frame_shift", "samples", "sample_rate"
+    else:
+        return
+    raise BatchingError(
+        f"With batch_conf.{given} {getattr(conf, given):g}, the utterances of "
+        f"{table.paths[stream]} would last {seconds:,.3f} s on average. If that file "
+        f"counts {unit}, give {other} in its place."
     )

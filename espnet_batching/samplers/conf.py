@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from espnet_batching.errors import BatchingError
 from espnet_batching.options import option
@@ -80,6 +80,19 @@ class WeightsConf:
 
 @dataclass(frozen=True)
 class CommonConf:
+    ADVICE: ClassVar[dict[str, str]] = {
+        "max_duration": " Lhotse's max_duration is max_seconds here.",
+        **dict.fromkeys(("cost", "max_memory"), " It belongs to batch_type budget."),
+        **dict.fromkeys(
+            ("boundaries", "max_batch_combined_size"),
+            " It belongs to batch_type bucket.",
+        ),
+        **dict.fromkeys(
+            ("batch_bins", "batch_size", "min_batch_size", "max_batch_size"),
+            " It belongs at the top level of the config.",
+        ),
+    }
+
     max_repeat: float | None = option(
         None,
         "Highest share of an utterance's batch-mates that it meets again in the next "

@@ -34,6 +34,14 @@ REFUSED_AT_ONCE = [
         {**BUDGET, "valid_batch_type": "sorted", "valid_batch_conf": CONF},
         "valid_batch_conf has no effect",
     ),
+    (
+        {
+            **BUDGET,
+            "batch_conf": {"max_seconds": 9, "sample_rate": 8000},
+            "valid_batch_bins": 500,
+        },
+        "valid_batch_bins is 500, but max_seconds",
+    ),
     ({"iterator_type": "chunk", "collate_conf": {"crop": 5}}, "collate_conf has no"),
 ]
 

@@ -41,13 +41,33 @@ def test_a_product_term_caps_frames_times_tokens():
 
 @pytest.mark.parametrize("rate", [{"sample_rate": 100}, {"frame_shift": 0.01}])
 def test_max_seconds_caps_the_padded_speech_alone(rate):
-    files = Corpus([10] * 12, [999] * 12, dims=(80, 80)).files[::-1]
-    assert {len(b) for b in BudgetBatchSampler(1, files, max_seconds=0.3, **rate)} == {
+    files = Corpus([110] * 12, [999] * 12, dims=(80, 80)).files[::-1]
+    assert {len(b) for b in BudgetBatchSampler(1, files, max_seconds=3.3, **rate)} == {
         3
     }
-    assert {len(b) for b in BucketBatchSampler(8, files, max_seconds=0.3, **rate)} == {
+    assert {len(b) for b in BucketBatchSampler(8, files, max_seconds=3.3, **rate)} == {
         2
     }
+
+
+@pytest.mark.parametrize(
+    ("shape", "rate", "way_out"),
+    [
+        ("773,80", {"sample_rate": 16000}, "0.048 s on average.*give frame_shift"),
+        ("123680", {"frame_shift": 0.01}, "1,236.800 s on average.*give sample_rate"),
+        ("123680,8", {"sample_rate": 16000}, None),
+        ("773", {"frame_shift": 0.01}, None),
+    ],
+)
+def test_frames_are_not_taken_for_samples(tmp_path, shape, rate, way_out):
+    path = tmp_path / "speech_shape"
+    path.write_text("".join(f"u{i} {shape}\n" for i in range(6)))
+    options = {"max_seconds": 24, "oversize": "keep", **rate}
+    if way_out is None:
+        assert list(map(len, BudgetBatchSampler(None, [path], **options))) == [3, 3]
+    else:
+        with pytest.raises(BatchingError, match=way_out):
+            BudgetBatchSampler(None, [path], **options)
 
 
 def test_an_empty_input_is_an_error_that_min_length_lifts(caplog):
@@ -208,7 +228,10 @@ def test_numbers_mean_the_same_however_they_are_typed(number):
             "for training",
         ),
         ("bucket", {"batch_conf": {"boundaries": [5, 5]}}, "rising"),
-        ("bucket", {"batch_conf": {"cost": {}}}, "no option 'cost'"),
+        ("bucket", {"batch_conf": {"cost": {}}}, "no option 'cost'.*batch_type budget"),
+        ("budget", {"batch_conf": {"boundaries": 4}}, "belongs to batch_type bucket"),
+        ("budget", {"batch_conf": {"max_duration": 9}}, "is max_seconds here"),
+        ("budget", {"batch_conf": {"batch_bins": 9}}, "top level"),
         ("bucket", {"batch_size": 2, "world_size": 4}, "Raise batch_size"),
         ("fast_numel", {"max_batch_size": 4}, "max_batch_size is 4"),
         ("fast_length", {"batch_conf": {"max_repeat": 0.1}}, "batch_conf"),
