@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from espnet_batching.errors import BatchingError
 from espnet_batching.options import at_least
 from espnet_batching.planning.measures import Figures, batch_costs
@@ -16,6 +18,10 @@ from espnet_batching.report.training import Changes, Training
 from espnet_batching.samplers.budget import BudgetBatchSampler
 from espnet_batching.samplers.planned import PlannedSampler
 
+FRESHNESS_COSTS = (
+    "On this corpus, new batches in every epoch cost more room than the cap saves. "
+    "A higher batch_conf.max_repeat gives some of it back."
+)
 _OTHER_BUDGETS = ("max_seconds", "max_memory")
 _REPEATS_TRIED = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 # The options that mean the same to `bucket` and `budget`.
@@ -74,7 +80,7 @@ def compare(
     after = training.score_plan(sampler, options or {"batch_bins": sampler.batch_bins})
     if training.batch_type == "budget":
         announce("Making the batches of numel")
-        before = _numel_beside(training, sampler)
+        before = _numel_beside(training, sampler, after)
     if training.table.category is not None and before.batch_type not in (
         "folded",
         "bucket",
@@ -83,6 +89,11 @@ def compare(
             f"{before.batch_type} mixes the categories of utt2category; budget keeps "
             "them apart, which costs some room."
         )
+    if (
+        after.figures.useful < before.figures.useful
+        and after.figures.repeat < before.figures.repeat
+    ):
+        training.notes.append(FRESHNESS_COSTS)
     return Comparison(training, under_cap(before, sampler.cap), after, sampler, changes)
 
 
@@ -138,7 +149,9 @@ def _from_bucket(training: Training, batch_bins: int | None) -> tuple[Score, Cha
     }
 
 
-def _numel_beside(training: Training, sampler: BudgetBatchSampler) -> Score:
+def _numel_beside(
+    training: Training, sampler: BudgetBatchSampler, ours: Score
+) -> Score:
     assert sampler.cap is not None
     if sampler.cost != training.cost:
         bins = batch_costs(training.lengths, training.cost, sampler.epoch(1)).mean()
@@ -152,4 +165,12 @@ def _numel_beside(training: Training, sampler: BudgetBatchSampler) -> Score:
             training.world_size if sampler.conf.per_gpu else 1
         )
     changes = {"batch_type": "numel", "batch_bins": batch_bins}
-    return training.score_stock(changes, sampler.lengths, sampler.cost)
+    rows = None
+    if ours.left_out or sampler.conf.weights:
+        epochs = (sampler.epoch(1, rank) for rank in range(training.world_size))
+        rows = np.sort(np.concatenate([epoch.rows for epoch in epochs]))
+        training.notes.append(
+            "numel is given the utterances of an epoch of budget, so that leaving some "
+            "out is no gain."
+        )
+    return training.score_stock(changes, sampler.lengths, sampler.cost, rows)

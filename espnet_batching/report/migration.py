@@ -6,7 +6,7 @@ from typing import Any
 
 from espnet_batching.errors import BatchingError
 from espnet_batching.report import stock
-from espnet_batching.report.comparison import under_cap
+from espnet_batching.report.comparison import FRESHNESS_COSTS, under_cap
 from espnet_batching.report.progress import Announce
 from espnet_batching.report.scores import Score
 from espnet_batching.report.switch import keep_validation, same_peak_bins, to_budget
@@ -55,14 +55,13 @@ def migrate(training: Training, announce: Announce) -> Migration:
     guess = bins * same_peak.score.figures.steps / steps
     same_steps = variant(_bins_for_steps(training, steps, guess, announce))
     if same_peak.score.figures.steps > (1 + PROMISED) * steps:
-        training.notes.append(
-            "On this corpus, new batches in every epoch cost more room than the cap "
-            "saves. A higher batch_conf.max_repeat gives some of it back."
-        )
+        training.notes.append(FRESHNESS_COSTS)
     if abs(same_steps.score.figures.steps - steps) > PROMISED * steps:
+        accum_grad = training.request({}).accum_grad
         training.notes.append(
-            f"No batch_bins that was tried gives {steps:,} steps; this is the nearest. "
-            "budget rounds an epoch up to a multiple of accum_grad."
+            f"No batch_bins that was tried gives {steps:,} steps; this is the nearest."
+            + (accum_grad > 1)
+            * f" With accum_grad {accum_grad}, budget's steps are a multiple of it."
         )
     return Migration(training, under_cap(before, peak), same_peak, same_steps)
 

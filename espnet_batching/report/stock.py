@@ -20,6 +20,7 @@ from espnet_batching.report.streams import is_text
 from espnet_batching.samplers.exact import LengthBatchSampler, NumElementsBatchSampler
 from espnet_batching.samplers.request import Request
 from espnet_batching.shapes import ShapeTable
+from espnet_batching.shapes.arrow import take
 
 BY_BINS = {
     "numel": NumElementsBatchSampler,
@@ -57,6 +58,16 @@ def stock_epochs(
     if config.get("shuffle_within_batch"):
         return _redealt(epochs, 1), _redealt(epochs, 2)
     return epochs, None
+
+
+def only(table: ShapeTable, rows: Array) -> ShapeTable:
+    """The table that stock batching would read from files with just these lines."""
+    return dataclasses.replace(
+        table,
+        index=dataclasses.replace(table.index, array=take(table.keys, rows)),
+        lengths=table.lengths[:, rows],
+        category=None if table.category is None else table.category[rows],
+    )
 
 
 def usual_fold_lengths(table: ShapeTable) -> list[int]:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from espnet_batching.errors import BatchingError, did_you_mean
-from espnet_batching.integration import usage
 from espnet_batching.integration.calibration import FILE_NAME
 from espnet_batching.integration.calibration.sampler import in_bytes
 from espnet_batching.memory import store
@@ -14,8 +13,10 @@ from espnet_batching.memory.calibration import Calibration
 from espnet_batching.options import at_least, convert
 from espnet_batching.planning.arrays import Array
 from espnet_batching.planning.cost import Cost
+from espnet_batching.planning.epochs import Epoch
 from espnet_batching.planning.measures import measure
 from espnet_batching.report import stock
+from espnet_batching.report.checks import check_config
 from espnet_batching.report.job import Job
 from espnet_batching.report.scores import Score, score
 from espnet_batching.report.streams import is_text
@@ -92,16 +93,24 @@ class Training:
             epochs=[sampler.epoch(1, rank) for rank in range(self.world_size)],
         )
 
-    def score_stock(self, changes: Changes, lengths: Array, cost: Cost) -> Score:
-        """Score one of ESPnet's types, with no cap to compare it with yet."""
+    def score_stock(
+        self, changes: Changes, lengths: Array, cost: Cost, rows: Array | None = None
+    ) -> Score:
+        """Score one of ESPnet's types, on all utterances or on `rows`, with no cap."""
         batch_type = changes.get("batch_type", self.batch_type)
         request, config = self.request(changes), {**self.config, **changes}
-        epochs, following = stock.stock_epochs(batch_type, self.table, request, config)
+        table = self.table if rows is None else stock.only(self.table, rows)
+        request = dataclasses.replace(request, shape_files=table)
+        epochs, following = stock.stock_epochs(batch_type, table, request, config)
+        taken = lengths if rows is None else lengths[:, rows]
+        figures = measure(taken, cost, None, epochs, following)
+        if rows is not None:
+            epochs = [Epoch(rows[epoch.rows], epoch.offsets) for epoch in epochs]
         number = "batch_bins" if batch_type in stock.BY_BINS else "batch_size"
         return score(
             batch_type,
             {number: at_least(getattr(request, number), 1, number)},
-            measure(lengths, cost, None, epochs, following),
+            figures,
             table=self.table,
             lengths=lengths,
             cost=cost,
@@ -135,12 +144,11 @@ class Training:
                 f"batch_type is {name!r}.{did_you_mean(name, _TYPES)} These can be "
                 f"scored: {', '.join(_TYPES)}."
             )
-        if config.get("batch_conf"):
-            convert(config["batch_conf"], Mapping[str, Any], "batch_conf")
-            usage.check_takes("batch_conf", name)
-        for option in ("drop_last_iter", "shuffle_within_batch"):
-            convert(config.get(option, False), bool, option)
-        usage.check_keeps_batches(name, config.get("shuffle_within_batch", False))
+        if self._config_file and not config.get("batch_type"):
+            self.notes.append(
+                "The config sets no batch_type; ESPnet's default is folded."
+            )
+        check_config({**config, "batch_type": name, "iterator_type": iterator})
         return str(name)
 
     def _with_vocabulary(

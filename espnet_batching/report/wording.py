@@ -58,7 +58,8 @@ def table_rows(scores: Sequence[Score], world_size: int, peak_of: str) -> list[R
 
 def heading(training: Training) -> str:
     ranks = training.world_size
-    return f"{len(training.table):,} utterances on {ranks} GPU{'s' * (ranks > 1)}"
+    where = f"{ranks} GPUs" if ranks > 1 else "one device"
+    return f"{len(training.table):,} utterances on {where}"
 
 
 def stream_lines(training: Training) -> list[str]:
@@ -82,8 +83,12 @@ def verdict(before: Score, after: Score) -> str:
     if new.useful - old.useful >= _NOTICEABLE:
         gain = f"{switching} gives {difference(old, new)}: useful rises {useful}"
         return f"{gain}, and {repeat}." if fresher else f"{gain}."
-    nothing = f"{switching} gains nothing in steps or memory (useful goes {useful})"
-    return f"{nothing}, but the cap is hard and {repeat}." if fresher else f"{nothing}."
+    if old.useful - new.useful >= _NOTICEABLE:
+        outcome = f"a net loss (useful falls {useful})"
+    else:
+        outcome = f"which gains nothing (useful goes {useful})"
+    trade = f"{switching} gives {difference(old, new)}, {outcome}"
+    return f"{trade}, but the cap is hard and {repeat}." if fresher else f"{trade}."
 
 
 def difference(old: Figures, new: Figures) -> str:

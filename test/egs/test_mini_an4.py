@@ -21,7 +21,7 @@ def asr(copy_recipe):
     return recipe, done.stdout
 
 
-def test_asr_prints_error_rates_then_stock_batches_beside_ours(asr):
+def test_asr_ends_with_stock_batches_beside_ours_and_error_rates(asr):
     _, output = asr
     assert re.findall(r"Stage (\d+)", output) == [*"1345", *map(str, range(10, 15))]
     ending = output.split("Stage 13")[1]

@@ -122,6 +122,10 @@ def test_a_mistake_in_the_arguments_is_one_message(
             "batch_size: 8\ndrop_last_iter: maybe",
             "drop_last_iter must be true or false",
         ),
+        ("batch_typ: numel", "Did you mean 'batch_type'?"),
+        ("batch_type: budget\nmax_memory: 9GiB", "Indent it under batch_conf"),
+        ("batch_type: budget\nvalid_batch_conf: {oversise: keep}", "'oversise'"),
+        ("batch_type: numel\nvalid_batch_conf: {oversize: keep}", "has no effect"),
         ("iterator_type: chunk", "iterator_type is 'chunk'"),
     ],
 )

@@ -84,6 +84,19 @@ def test_a_budget_config_is_planned_with_its_options_beside_numel(
     assert report["before"]["steps"] == pytest.approx(len(sampler), rel=0.3)
 
 
+def test_leaving_utterances_out_is_no_gain_over_numel(cli, stats, config):
+    conf = {"max_length": {"speech": 80_000}}
+    path = config(batch_type="budget", batch_bins=3_000_000, batch_conf=conf)
+    filtered = cli.json("report", stats.folder, path)
+    assert filtered["before"]["left_out"] == filtered["budget"]["left_out"] > 0
+
+    kept = [key for key, length in stats.speech.items() if length <= 80_000]
+    stats.write("speech_shape", {key: stats.speech[key] for key in kept})
+    stats.write("text_shape.bpe", {key: stats.text[key] for key in kept}, ",500")
+    alone = cli.json("report", stats.folder, "--batch_bins=3e6")
+    assert filtered["before"] | {"left_out": 0} == alone["before"]
+
+
 @pytest.mark.parametrize("conf", [{}, {"max_batch_combined_size": 2_000_000}])
 def test_bucket_keeps_its_own_figures_and_budget_gets_its_peak(
     cli, stats, config, conf
@@ -133,6 +146,13 @@ def test_the_verdict_states_the_gain(cli, stats, config):
     report = cli.json("report", stats.folder, config(batch_type="sorted", batch_size=8))
     fewer = 1 - report["budget"]["steps"] / report["before"]["steps"]
     assert f"gives {fewer:.0%} fewer steps and the same peak" in report["verdict"]
+
+
+def test_the_verdict_admits_a_loss_and_names_its_cause(cli, stats):
+    even = {f"utt{i}": 1000 + 2 * i for i in range(1000)}
+    report = cli.json("report", stats.write("speech_shape", even), "--batch_bins=1e5")
+    assert report["budget"]["useful"] < report["before"]["useful"] - 0.01
+    assert "a net loss" in report["verdict"] and "max_repeat" in report["notes"][-1]
 
 
 def test_the_verdict_admits_that_nothing_is_gained(cli, stats):

@@ -58,8 +58,8 @@ if begin 13 "score"; then
     done
     "${decode_runner[@]}" "${decode_dir}/score.log" "${python}" -m recipe_tools.score \
         "${feats}" "${decode_dir}" "${test_names[@]}"
-    cat "${exp}/RESULTS.md"
     show_report
+    printf '\n%s\n' "$(cat "${exp}/RESULTS.md")"
 fi
 
 if begin 14 "pack the model"; then pack "${trained[@]}"; fi

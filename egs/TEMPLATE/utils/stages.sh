@@ -200,7 +200,7 @@ make_report() {
     # Status 2 is a config with no plan to show, such as a stream's. It may still train.
     case ${status} in
     0) say "Batching report: ${report}.txt and .html" ;;
-    2) say "No batching report: $(tail -n 1 "${report}.log")" ;;
+    2) say "No batching report at this stage; ${report}.log says why" ;;
     *) die "the batching report failed; see ${report}.log" ;;
     esac
 }
