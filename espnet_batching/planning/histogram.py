@@ -131,17 +131,19 @@ def _grid(
     def levels(axis: int, shift: int) -> int:
         return int(np.ptp(ends[axis]) >> shift) + 1
 
-    def encode(some: Array | slice, shift: int) -> Array:
-        codes = category_of(some)
-        for i in axes:
-            codes = codes * levels(i, shift) + (
-                scale(lengths[i][some], i) - ends[i][0] >> shift
-            )
+    def places(some: Array | slice) -> list[Array]:
+        return [scale(lengths[i][some], i) - ends[i][0] for i in axes]
+
+    def encode(codes: Array, places: list[Array], shift: int) -> Array:
+        for i, place in zip(axes, places, strict=True):
+            codes = codes * levels(i, shift) + (place >> shift)
         return codes
+
+    sampled = category_of(sample), places(sample)
 
     def is_coarse_enough(shift: int) -> bool:
         fits = math.prod(levels(i, shift) for i in axes) <= room
-        return fits and len(run_starts(np.sort(encode(sample, shift)))) <= points
+        return fits and len(run_starts(np.sort(encode(*sampled, shift)))) <= points
 
     finest = bisect_left(range(31), True, key=is_coarse_enough)
-    return lambda some: encode(some, finest)
+    return lambda some: encode(category_of(some), places(some), finest)

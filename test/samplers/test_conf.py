@@ -138,6 +138,24 @@ def test_categories_never_mix_and_are_priced_by_their_own_dimensions():
     assert all(0.9 < max(fill) <= 1 for fill in fills.values())
 
 
+def test_tens_of_thousands_of_categories_are_planned():
+    corpus = speech_like(63_000)
+    categories = corpus.write("utt2category", np.arange(63_000) // 3)
+    sampler = BudgetBatchSampler(
+        corpus.costliest, corpus.files, utt2category_file=categories
+    )
+    batches = list(sampler)
+    assert keys_of(batches) == dict.fromkeys(corpus.keys, 1)
+    assert all(len({int(key[1:]) // 3 for key in batch}) == 1 for batch in batches)
+    assert sampler.figures().peak <= 1 and len(batches) < 1.1 * 21_000
+
+
+def test_a_large_corpus_on_many_ranks_is_mixed_just_enough():
+    corpus = speech_like(200_000)
+    sampler = BudgetBatchSampler(150_000, corpus.files, world_size=4, per_gpu=True)
+    assert 0.08 < sampler.figures().repeat <= 0.1
+
+
 def test_the_cap_holds_after_the_worst_configured_stretch():
     slow = [
         [0.5, "speed_perturb", {"factor": 0.9}],
