@@ -4,7 +4,6 @@ The stock route lists a sampler once, and so would repeat one epoch for ever.
 """
 
 import logging
-import re
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
@@ -21,7 +20,7 @@ from espnet_batching.errors import BatchingError
 from espnet_batching.integration import calibration, seams
 from espnet_batching.integration.overruns import OverrunWatch
 from espnet_batching.samplers.batch_types import BATCH_TYPES
-from espnet_batching.samplers.request import Request
+from espnet_batching.samplers.request import Request, categories_beside
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +70,7 @@ def make_request(args: Namespace, options: Any) -> Request:
         shape_files=options.shape_files,
         batch_size=options.batch_size,
         batch_bins=options.batch_bins,
-        utt2category_file=_categories_beside(first_file),
+        utt2category_file=categories_beside(first_file),
         **ranks(options.distributed),
     )
 
@@ -124,15 +123,6 @@ def announcing_epochs(factory: SequenceIterFactory) -> SequenceIterFactory:
 
 def _collate_sorted(collate: Callable[..., Any], ordering: Ordering, batch: Any) -> Any:
     return collate(ordering.sort(batch))
-
-
-def _categories_beside(data_file: Path) -> str | None:
-    places = [data_file.parent / "utt2category"]
-    if re.fullmatch(r"split\.\d+", data_file.name):
-        # split_scps turns each file into a folder of splits.
-        whole = data_file.parent.parent / "utt2category"
-        places += [whole / data_file.name, whole]
-    return next((str(path) for path in places if path.is_file()), None)
 
 
 def check_one_device_per_rank(args: Namespace, options: Any, conf: Any) -> None:

@@ -16,6 +16,7 @@ from espnet_batching.integration.factory import check_one_device_per_rank, make_
 from espnet_batching.options import at_least, convert, option, parse
 from espnet_batching.samplers.conf import for_validation
 from espnet_batching.samplers.request import Request
+from espnet_batching.samplers.settings import sizes_per_rank
 from espnet_batching.shapes import read_keys, read_labels
 from espnet_batching.shapes.arrow import take
 from espnet_batching.streaming.buffers import BufferPlanner
@@ -158,15 +159,10 @@ def _planner(
     request: Request, conf: StreamConf, categories: dict[str, int]
 ) -> BufferPlanner:
     shares = 1 if conf.per_gpu else request.world_size
-    largest = request.max_batch_size
     return BufferPlanner(
         cap=at_least(request.batch_bins, shares, "batch_bins") // shares,
         shares=shares,
-        max_batch_size=(
-            None
-            if largest is None
-            else at_least(largest, shares, "max_batch_size") // shares
-        ),
+        max_batch_size=sizes_per_rank(1, request.max_batch_size, shares)[1],
         keep_oversize=conf.oversize == "keep",
         categories=categories,
     )

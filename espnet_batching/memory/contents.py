@@ -45,3 +45,15 @@ def storages(*roots: object) -> list[torch.UntypedStorage]:
 
 def bytes_on(device: torch.device, *roots: object) -> int:
     return sum(s.nbytes() for s in storages(*roots) if s.device == device)
+
+
+def drop_graphs(model: torch.nn.Module) -> None:
+    """Clear the attributes that hold results of a forward pass.
+
+    If its backward pass never ran, each of them keeps all the activations alive.
+    """
+    for attributes in map(vars, model.modules()):
+        for name, value in attributes.items():
+            items = value if isinstance(value, list | tuple) else [value]
+            if any(torch.is_tensor(item) and not item.is_leaf for item in items):
+                attributes[name] = None

@@ -14,10 +14,10 @@ from espnet_batching.errors import BatchingError
 from espnet_batching.memory.calibration import Calibration, describe_lengths
 from espnet_batching.memory.corpus import Corpus
 from espnet_batching.memory.procedure import Procedure
-from espnet_batching.memory.ranks import Ranks
 from espnet_batching.memory.rehearsal import Loss, Rehearsal, loss_of
 from espnet_batching.planning import plan_batches
 from espnet_batching.planning.cost import Ints
+from espnet_batching.ranks import Ranks
 
 
 def calibrate(

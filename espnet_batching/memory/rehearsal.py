@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from espnet_batching.errors import BatchingError
-from espnet_batching.memory.contents import bytes_on
+from espnet_batching.memory.contents import bytes_on, drop_graphs
 from espnet_batching.memory.meter import PeakMeter, device_of
-from espnet_batching.memory.ranks import Ranks
 from espnet_batching.memory.snapshot import preserved, seed_all
+from espnet_batching.ranks import Ranks
 
 Loss = Callable[[Any], torch.Tensor | Iterable[torch.Tensor]]
 
@@ -52,6 +52,7 @@ class Rehearsal:
         self.parts: dict[str, int] = {}
         self.resident = 0.0  # All that stays between steps, gradients apart.
         self._update = 0  # What an update needs beyond that, gradients included.
+        self._in_model = 0  # The model's part of `resident`.
         self._losses = 1
 
     @contextmanager
@@ -75,6 +76,7 @@ class Rehearsal:
         with PeakMeter(self.device, self.model, self.optimizers) as idle:
             pass
         self.resident = self.ranks.highest(idle.peak + self.reserved)
+        self._in_model = bytes_on(self.device, self.model)
         if math.isfinite(peak):
             self._update = int(peak - self.resident)
         state = bytes_on(self.device, [o.state for o in self.optimizers])
@@ -103,8 +105,12 @@ class Rehearsal:
         return peak
 
     def update(self, batch: Any) -> float:
-        """The peak of an update, during which the trainer still holds the batch."""
-        held = self.ranks.highest(bytes_on(self.device, batch))
+        """The peak of the update that follows the last step.
+
+        The trainer still holds the batch, and the model its attention weights.
+        """
+        kept = max(bytes_on(self.device, self.model) - self._in_model, 0)
+        held = self.ranks.highest(bytes_on(self.device, batch) + kept)
         return self.resident + self._update + held
 
     def evaluate(self, batch: Any) -> float:
@@ -129,8 +135,10 @@ class Rehearsal:
                 fits = False
             if not keep:
                 self.model.zero_grad()
-        if not fits and self.device.type == "cuda":
-            torch.cuda.empty_cache()
+        if not fits:
+            drop_graphs(self.model)
+            if self.device.type == "cuda":
+                torch.cuda.empty_cache()
         return self.ranks.highest(meter.peak + self.reserved if fits else math.inf)
 
     def _passes(self, batch: Any) -> None:

@@ -38,6 +38,11 @@ class Epoch:
     def from_sizes(cls, rows: Array, sizes: Array | Sequence[int]) -> "Epoch":
         return cls(rows, np.append(0, np.cumsum(sizes, dtype=np.int64)))
 
+    @classmethod
+    def joined(cls, epochs: Sequence["Epoch"]) -> "Epoch":
+        rows = np.concatenate([epoch.rows for epoch in epochs])
+        return cls.from_sizes(rows, np.concatenate([epoch.sizes for epoch in epochs]))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

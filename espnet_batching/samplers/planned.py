@@ -24,7 +24,7 @@ from espnet_batching.samplers.conf import CommonConf
 from espnet_batching.samplers.pricing import price
 from espnet_batching.samplers.request import Request
 from espnet_batching.samplers.selection import logged_keys, select_rows
-from espnet_batching.samplers.settings import Settings
+from espnet_batching.samplers.settings import Settings, sizes_per_rank
 from espnet_batching.samplers.weighting import weigh
 from espnet_batching.shapes import ShapeTable, read_shapes
 from espnet_batching.shapes.table import FilePath
@@ -56,7 +56,9 @@ class PlannedSampler(AbsSampler):
         self.settings = settings
         self.conf = conf
         self._shared_by = 1 if conf.per_gpu else settings.world_size
-        self._min_size, self._max_size = settings.sizes_per_rank(self._shared_by)
+        self._min_size, self._max_size = sizes_per_rank(
+            settings.min_batch_size, settings.max_batch_size, self._shared_by
+        )
         if isinstance(shape_files, ShapeTable):
             self.table = shape_files
         else:
@@ -127,12 +129,11 @@ class PlannedSampler(AbsSampler):
         rank = self.settings.rank if rank is None else rank
         if self._turns is None:
             return self._plan.epoch(seed, rank)
-        rows, sizes = [], []
+        passes = []
         for turn in range(int(seed) * self._passes, (int(seed) + 1) * self._passes):
             seats = self._plan.epoch(turn, rank)
-            rows.append(self._turns.seated(turn)[seats.rows])
-            sizes.append(seats.sizes)
-        return Epoch.from_sizes(np.concatenate(rows), np.concatenate(sizes))
+            passes.append(Epoch(self._turns.seated(turn)[seats.rows], seats.offsets))
+        return Epoch.joined(passes)
 
     def rank_keys(self) -> set[str]:
         """Every key that this rank will ever be given."""

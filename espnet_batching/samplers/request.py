@@ -1,5 +1,6 @@
 """All that ESPnet knows when it asks for a sampler."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -59,8 +60,7 @@ class Request:
         if data := config.get(f"{mode}_data_path_and_name_and_type"):
             path = data[0].rsplit(",", 2)[0] if isinstance(data[0], str) else data[0][0]
             found["data_dir"] = Path(path).parent
-            if (categories := Path(path).with_name("utt2category")).exists():
-                found["utt2category_file"] = str(categories)
+            found["utt2category_file"] = categories_beside(Path(path))
         if train:
             found["accum_grad"] = config.get("accum_grad")
             found["stretch"] = _stretch(
@@ -68,6 +68,16 @@ class Request:
             )
         given = {name: value for name, value in found.items() if value is not None}
         return cls(**{**given, "train": train, **overrides})
+
+
+def categories_beside(data_file: Path) -> str | None:
+    """The `utt2category` file that goes with a task's first data file."""
+    places = [data_file.parent / "utt2category"]
+    if re.fullmatch(r"split\.\d+", data_file.name):
+        # split_scps turns each file into a folder of splits.
+        whole = data_file.parent.parent / "utt2category"
+        places += [whole / data_file.name, whole]
+    return next((str(path) for path in places if path.is_file()), None)
 
 
 def _stretch(

@@ -51,18 +51,20 @@ class Settings:
     def mode(self) -> str:
         return "train" if self.shuffle else "valid"
 
-    def sizes_per_rank(self, shared_by: int) -> tuple[int, int | None]:
-        """The least and the largest batch of one of `shared_by` ranks."""
-        least = -(-self.min_batch_size // shared_by)
-        if self.max_batch_size is None:
-            return least, None
-        if self.max_batch_size // shared_by < least:
-            raise BatchingError(
-                f"max_batch_size is {self.max_batch_size}, but min_batch_size"
-                f" {self.min_batch_size} on {shared_by} rank(s) needs"
-                f" {least * shared_by}. Raise max_batch_size."
-            )
-        return least, self.max_batch_size // shared_by
+
+def sizes_per_rank(
+    min_batch_size: int, max_batch_size: int | None, shared_by: int
+) -> tuple[int, int | None]:
+    """The least and the largest batch of one of `shared_by` ranks."""
+    least = -(-min_batch_size // shared_by)
+    if max_batch_size is None:
+        return least, None
+    if max_batch_size // shared_by < least:
+        raise BatchingError(
+            f"max_batch_size is {max_batch_size}, but min_batch_size {min_batch_size}"
+            f" on {shared_by} rank(s) needs {least * shared_by}. Raise max_batch_size."
+        )
+    return least, max_batch_size // shared_by
 
 
 def arguments_for(request: Request, conf_class: type[CommonConf]) -> dict[str, Any]:

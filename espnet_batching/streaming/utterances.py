@@ -10,11 +10,11 @@ from threading import Event
 from typing import TypeVar
 
 import numpy as np
-import torch.distributed
 
 from espnet_batching.collate.common import Batch, Utterance
 from espnet_batching.collate.ordering import Ordering
 from espnet_batching.errors import BatchingError, first_few
+from espnet_batching.ranks import Ranks
 from espnet_batching.streaming.buffers import Batches, BufferPlanner, bins, stretch
 from espnet_batching.streaming.reading import Reader
 from espnet_batching.streaming.stages import prefetched, until
@@ -131,7 +131,4 @@ class UtteranceStream:
             logger.warning(message, first_few(keys, most=len(keys)))
 
     def _from_all_ranks(self, value: T) -> list[T]:
-        values = [value] * self.world_size
-        if self.world_size > 1:
-            torch.distributed.all_gather_object(values, value)
-        return values
+        return Ranks(self.world_size > 1).gather(value)

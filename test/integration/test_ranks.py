@@ -85,6 +85,15 @@ def test_lightning_train_keeps_the_promises(corpus, tmp_path):
     assert "[train] budget: 120 utterances" in run.logs[0]
 
 
+def test_lightning_train_streams_every_utterance_in_every_epoch(corpus, tmp_path):
+    config = {"iterator_type": "stream", "batch_bins": CAP}
+    run = lightning_train(corpus, tmp_path, config, ranks=2)
+    for epoch in (1, 2):
+        assert run.utterances("train", epoch) == corpus.train.keys
+        assert len(run.keys("train", epoch, 0)) == len(run.keys("train", epoch, 1))
+    assert set(run.keys("train", 1)) != set(run.keys("train", 2))
+
+
 def test_lightning_train_refuses_what_the_other_trainers_do(corpus, tmp_path):
     config = {**BUDGET, "shuffle_within_batch": True}
     run = lightning_train(corpus, tmp_path, config, ranks=1, check=False)

@@ -8,6 +8,7 @@ import torch
 
 from espnet_batching.errors import BatchingError
 from espnet_batching.memory import calibrate
+from espnet_batching.memory.rehearsal import Rehearsal
 from support import toy_models
 from support.live_tensors import LiveTensors
 from support.toy_models import Attention, Framewise, Joint, Utterances, step_peaks
@@ -74,6 +75,37 @@ def test_a_device_that_runs_out_of_memory_early_tightens_the_plan():
 
     _, shares = shares_of_limit(Crowded(), 6 * MIB)
     assert 0.3 < shares.max() < 0.7
+
+
+class Remembering(Framewise):
+    """Keeps results in an attribute, as ESPnet's attention keeps its weights."""
+
+    room = None
+
+    def extra(self, hidden, text):
+        self.weights = hidden.repeat(1, 1, 8).softmax(-1)
+        if self.room and hidden.shape[0] * hidden.shape[1] > self.room:
+            raise torch.OutOfMemoryError
+        return 0
+
+
+def test_what_a_model_keeps_counts_during_the_update():
+    model = Remembering()
+    model.large = torch.nn.ParameterList(torch.zeros(2**16) for _ in range(16))
+    extra = model.extra
+    model.extra = lambda *given: extra(*given) + sum(w.sum() for w in model.large)
+    optimizer = torch.optim.Adam(model.parameters(), foreach=True)
+    batches = run(model, 22 * MIB, optimizers=[optimizer]).batches(UTTERANCES.lengths)
+    peaks = step_peaks(model, optimizer, UTTERANCES, batches)
+    assert 20 * MIB < peaks.max() <= 22 * MIB
+
+
+def test_a_pass_that_ran_out_of_memory_leaves_no_graph():
+    model = Remembering()
+    model.room = 1
+    rehearsal = Rehearsal(model, lambda batch: model(**batch))
+    assert rehearsal.step(UTTERANCES.make_batch([0, 1])) == np.inf
+    assert model.weights is None
 
 
 def test_an_utterance_that_cannot_fit_is_named_with_a_limit_that_would_do():

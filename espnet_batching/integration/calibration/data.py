@@ -26,7 +26,7 @@ from espnet_batching.planning.epochs import Epoch
 from espnet_batching.samplers.conf import BudgetConf, for_validation
 from espnet_batching.samplers.pricing import price
 from espnet_batching.samplers.selection import select_rows
-from espnet_batching.samplers.settings import arguments_for
+from espnet_batching.samplers.settings import arguments_for, sizes_per_rank
 from espnet_batching.shapes import read_shapes
 
 
@@ -78,7 +78,11 @@ class Part:
         with _samplers_silenced():
             mode = "train" if request.train else "valid"
             rows = select_rows(table, self._lengths, conf, None, 1, mode)
-        shared_by = 1 if conf.per_gpu else request.world_size
+        least, largest = sizes_per_rank(
+            request.min_batch_size,
+            request.max_batch_size,
+            1 if conf.per_gpu else request.world_size,
+        )
         chosen = {**request.batch_conf, **request.valid_batch_conf}.get("oversize")
         return Corpus(
             self._lengths,
@@ -87,8 +91,8 @@ class Part:
             self._plan,
             name=self._name,
             categories=self._categories(rows),
-            min_batch_size=-(-request.min_batch_size // shared_by),
-            max_batch_size=request.max_batch_size,
+            min_batch_size=least,
+            max_batch_size=largest,
             oversize_allowed=conf.oversize != "error"
             if request.train
             else chosen == "keep",
@@ -107,7 +111,9 @@ class Part:
     def _plan(self, cost: Cost, cap: float) -> Epoch:
         with _samplers_silenced():
             sampler = in_bytes(self._request, self._table.streams, cost, cap)
-        return sampler.epoch(seed=0, rank=0)
+        # The hardest batch may be any rank's.
+        ranks = range(self._request.world_size)
+        return Epoch.joined([sampler.epoch(0, rank) for rank in ranks])
 
     def _categories(self, rows: Ints) -> Ints | None:
         """Numbered from the widest. Of many, those of equal widths count as one."""
@@ -137,11 +143,15 @@ class Part:
 
     def _load(self, row: int) -> tuple[str, dict[str, Any]]:
         key, data = self._dataset[self._table.key_list([row])[0]]
-        # Augmentation stretches only now and then, and the plan must hold when it does.
-        for name in (self._request.stretch or {}).keys() & data.keys():
-            length = self._lengths[self._table.streams.index(name), row]
-            if len(data[name]) < length:
-                data[name] = np.resize(data[name], (length, *data[name].shape[1:]))
+        # Audio is stretched, and tokens are left whole, only now and then (S2T drops
+        # prompts at random). The plan must hold for the longest outcome.
+        for name, length in zip(
+            self._table.streams, self._lengths[:, row], strict=True
+        ):
+            if name in data and len(data[name]) < length:
+                is_tokens = data[name].dtype.kind == "i"
+                if is_tokens or name in (self._request.stretch or {}):
+                    data[name] = np.resize(data[name], (length, *data[name].shape[1:]))
         return key, data
 
 

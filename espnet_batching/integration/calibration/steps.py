@@ -10,18 +10,22 @@ from espnet2.train import trainer as standard
 from espnet2.train.gan_trainer import GANTrainer
 from torch.nn.utils.rnn import PackedSequence
 
-from espnet_batching.memory.ranks import Ranks
 from espnet_batching.memory.rehearsal import Rehearsal, loss_of
+from espnet_batching.ranks import Ranks
 
-# Each of these lets a step skip layers or their gradients, by chance or early in the
-# training. At zero, a step is the largest that it can be.
-_SKIPPING = (
-    "attn_branch_drop_rate",
-    "freeze_finetune_updates",
-    "layer_drop_rate",
-    "layerdrop",
-    "stochastic_depth_rate",
-)
+# Each of these lets a step skip layers or their gradients, by chance or up to some
+# step of the training. At these values, a step is the largest that it can be.
+_SKIPPING = {
+    "attn_branch_drop_rate": 0,
+    "blockdrop_rate": 0,
+    "layer_drop_rate": 0,
+    "layerdrop": 0,
+    "stochastic_depth_rate": 0,
+    "freeze_encoder_steps": -1,
+    "freeze_encoder_updates": -1,
+    "freeze_finetune_updates": -1,
+    "freeze_steps": -1,
+}
 
 
 def knows_trainer(trainer: type) -> bool:
@@ -102,6 +106,6 @@ def _gan_losses(
 def _skip_nothing(model: torch.nn.Module) -> None:
     """The rehearsal puts the attributes back when it ends."""
     for module in model.modules():
-        for name in _SKIPPING:
+        for name, never in _SKIPPING.items():
             if isinstance(vars(module).get(name), int | float):
-                setattr(module, name, 0)
+                setattr(module, name, never)

@@ -1,8 +1,14 @@
 import re
 
+import numpy as np
 import pytest
+from espnet2.tasks.asr import ASRTask
+from espnet2.train.distributed_utils import DistributedOption
 
 import support
+from espnet_batching.integration import factory
+from espnet_batching.integration.calibration.data import Part
+from espnet_batching.planning.cost import Cost
 from integration.test_factory import split_in_two
 from support.step_peaks import peaks_of
 
@@ -90,3 +96,21 @@ def test_a_validation_utterance_that_cannot_fit_is_named_at_once(train, tmp_path
     assert "validating on utterance 'long'" in run.log
     assert "valid_batch_conf.max_length" in run.log
     assert not run.batches()
+
+
+def test_the_probes_come_from_all_ranks_and_hold_all_their_tokens(
+    speech, tmp_path, monkeypatch
+):
+    config = {"batch_type": "budget", "batch_conf": {"max_memory": LIMIT}}
+    argv = support.arguments("asr", speech, tmp_path / "exp", config)
+    args = ASRTask.get_parser().parse_args(argv)
+    options = ASRTask.build_iter_options(args, DistributedOption(), "train")
+    whole = options.preprocess_fn
+    options.preprocess_fn = lambda *given: whole(*given) | {"text": np.array([1])}
+    monkeypatch.setattr(factory, "ranks", lambda _: {"world_size": 4, "rank": 0})
+
+    corpus = Part(ASRTask, args, options).corpus()
+    assert sorted(corpus.plan(Cost((1, 0)), 50_000).rows) == list(range(160))
+    row = corpus.lengths[1].argmax()
+    batch = corpus.make_batch(np.array([row]))
+    assert batch["text_lengths"].item() == corpus.lengths[1, row] > 1

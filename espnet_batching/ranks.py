@@ -1,4 +1,4 @@
-"""Keeps the ranks of a distributed run in step while they calibrate."""
+"""Keeps the ranks of a distributed run in step."""
 
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Ranks:
-    """All ranks run the same probes and share each peak, so they decide alike."""
+    """Ranks that share what each has seen decide alike."""
 
     distributed: bool = False
 
