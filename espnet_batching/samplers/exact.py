@@ -74,9 +74,11 @@ class ExactSampler(AbsSampler):
             min_size=least,
             drop_last=self.drop_last,
         )
+        del costs
         rows = order[: sizes.sum()]
         if self.sort_in_batch == "descending":
-            rows, sizes = rows[::-1], sizes[::-1]
+            # numpy would copy a reversed view anew for each batch that is read.
+            rows, sizes = rows[::-1].copy(), sizes[::-1]
         self._epoch = Epoch.from_sizes(rows, sizes)
         if self.sort_batch != self.sort_in_batch:
             self._epoch = self._epoch.take(np.arange(len(sizes))[::-1])
