@@ -9,3 +9,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# It holds no tests, and parts of it import what ESPnet 202511 lacks.
+collect_ignore = ["support"]
