@@ -31,12 +31,11 @@ class Corpus:
     def category(self, rows: Ints) -> int:
         return 0 if self.categories is None else int(self.categories[rows[0]])
 
-    def filled(self, rows: Ints, size: int) -> Ints:
-        """A batch of `size` with the longest of `rows`, and copies of the fullest.
+    def filled(self, rows: Ints, size: int, cost: Cost) -> Ints:
+        """A batch of `size` with the longest of `rows`, and copies of the costliest.
 
-        Some layers skip padding, so other batch-mates could take more than these do.
+        Some layers skip padding, so the batch-mates must have as little as can be.
         """
         lengths = self.lengths[:, rows]
-        fullest = (lengths / np.maximum(lengths.max(axis=1)[:, None], 1)).sum(axis=0)
         leaders = rows[np.unique(lengths.argmax(axis=1))]
-        return np.append(leaders, np.repeat(rows[fullest.argmax()], size))[:size]
+        return np.append(leaders, np.repeat(rows[cost(lengths).argmax()], size))[:size]

@@ -78,7 +78,7 @@ class Plan:
                     corner = wider
                     taken.append(batch)
             rows = np.concatenate([self._rows(batch) for batch in taken])
-            yield self._corpus.filled(rows, size)
+            yield self._corpus.filled(rows, size, self._cost)
             left = left[~np.isin(left, taken)]
 
     def _rows(self, batch: int) -> Ints:

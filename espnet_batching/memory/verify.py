@@ -164,7 +164,7 @@ def _excess(fit: Fit, probes: list[Probe]) -> float:
 
 
 def _passes(trials: Trials, corpus: Corpus, rows: Ints, size: int) -> bool:
-    rows = corpus.filled(rows, size)
+    rows = corpus.filled(rows, size, trials.fit().cost)
     longest = np.array(corpus.longest(rows))[:, None]
     if trials.proven(len(rows), longest, corpus.category(rows))[0]:
         return True

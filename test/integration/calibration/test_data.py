@@ -110,7 +110,7 @@ def test_the_probes_come_from_all_ranks_and_hold_all_their_tokens(
     monkeypatch.setattr(factory, "ranks", lambda _: {"world_size": 4, "rank": 0})
 
     corpus = Part(ASRTask, args, options).corpus()
-    assert sorted(corpus.plan(Cost((1, 0)), 50_000).rows) == list(range(160))
+    assert sorted(corpus.plan(Cost((1, 0), (0, 0)), 50_000).rows) == list(range(160))
     row = corpus.lengths[1].argmax()
     batch = corpus.make_batch(np.array([row]))
     assert batch["text_lengths"].item() == corpus.lengths[1, row] > 1
