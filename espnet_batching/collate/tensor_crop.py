@@ -12,6 +12,9 @@ from espnet_batching.errors import BatchingError
 
 # Below this many bytes a window, one indexed copy beats a Python step per window.
 _SHORT_WINDOW_BYTES = 4096
+# Time-major waveforms share each cache line, so they take turns in stints that keep
+# the lines being written in the cache.
+_CACHE_LINE_BYTES, _STINT_STEPS = 64, 4096
 # numpy lacks some of torch's types, but a copy needs only their size.
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
@@ -151,11 +154,18 @@ def _as_bits(tensor: torch.Tensor) -> np.ndarray:
 
 
 def _copy_by_slice(source: np.ndarray, out: np.ndarray, move: _Move) -> None:
+    stint = max(move.length, 1)
     if not move.batch_first:
         source, out = source.swapaxes(0, 1), out.swapaxes(0, 1)
-    windows = zip(*(column.tolist() for column in move[:3]), strict=True)
-    for i, (start, target, size) in enumerate(windows):
-        out[i, target : target + size] = source[i, start : start + size]
+        if out.strides[0] < _CACHE_LINE_BYTES:
+            stint = _STINT_STEPS
+    windows = list(zip(*(column.tolist() for column in move[:3]), strict=True))
+    for done in range(0, move.sizes.max(initial=0), stint):
+        for i, (start, target, size) in enumerate(windows):
+            if size > done:
+                end = min(done + stint, size)
+                piece = source[i, start + done : start + end]
+                out[i, target + done : target + end] = piece
 
 
 def _copy_by_index(source: Any, out: Any, move: _Move) -> None:

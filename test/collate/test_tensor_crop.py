@@ -61,6 +61,18 @@ def test_crops_come_from_the_valid_part_alone(
         assert (crop[n:] == -1).all()
 
 
+def test_long_waveforms_are_copied_whole_both_ways():
+    xs = torch.arange(20_000.0)[:, None].repeat(1, 6).requires_grad_()
+    crops, sizes = random_crop(xs, None, pad_val=-1, generator=seeded())
+    crops.backward(crops.detach())
+    assert max(sizes) > 10_000 > min(sizes)
+    for crop, grad, size in zip(crops.T, xs.grad.T, sizes, strict=True):
+        start = int(crop[0].item())
+        assert crop[:size].tolist() == list(range(start, start + size))
+        assert (crop[size:] == -1).all()
+        assert grad[start : start + size].equal(crop[:size])
+
+
 def test_sizes_are_the_floor_of_a_uniform_ratio():
     _, sizes = crop_ramps(10, 20_000, 0.25, 0.8)
     counts = np.bincount(sizes)
