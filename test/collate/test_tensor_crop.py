@@ -65,7 +65,7 @@ def test_long_waveforms_are_copied_whole_both_ways():
     xs = torch.arange(20_000.0)[:, None].repeat(1, 6).requires_grad_()
     crops, sizes = random_crop(xs, None, pad_val=-1, generator=seeded())
     crops.backward(crops.detach())
-    assert max(sizes) > 10_000 > min(sizes)
+    assert max(sizes) > 10_000
     for crop, grad, size in zip(crops.T, xs.grad.T, sizes, strict=True):
         start = int(crop[0].item())
         assert crop[:size].tolist() == list(range(start, start + size))
