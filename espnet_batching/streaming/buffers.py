@@ -11,6 +11,8 @@ from espnet_batching.collate.common import Utterance
 from espnet_batching.errors import BatchingError
 from espnet_batching.planning import plan_batches
 from espnet_batching.planning.cost import Cost
+from espnet_batching.planning.epochs import Epoch
+from espnet_batching.planning.measures import Figures, measure
 
 Batches = list[list[Utterance]]
 
@@ -56,6 +58,15 @@ class BufferPlanner:
             for rows in np.split(epoch.rows, epoch.offsets[1:-1]):
                 batches.append([group[row] for row in rows.tolist()])
         return batches
+
+    def figures(self, batches: Batches) -> Figures:
+        """The figures of one buffer. A stream has no next epoch to compare it with."""
+        arrays = [_arrays(utterance) for batch in batches for utterance in batch]
+        names = {name for some in arrays for name in some}
+        sizes = np.array([[a[n].size if n in a else 0 for a in arrays] for n in names])
+        rows = np.arange(len(arrays), dtype=np.int32)
+        epoch = Epoch.from_sizes(rows, list(map(len, batches)))
+        return measure(sizes, Cost((1,) * len(names)), self.cap, [epoch])
 
     def oversize_keys(self, batches: Batches) -> list[str]:
         return [batch[0][0] for batch in batches if bins(batch[0]) > self.cap]

@@ -88,9 +88,11 @@ class UtteranceStream:
             whole_updates = steps + -(taken + steps) % self.accum_grad
             if end == self._bounds[-1] and whole_updates <= self._fewest_in_last:
                 steps = whole_updates
-            taken += steps
             # In place, so that each batch is freed once it has been collated.
             batches[:], repeats = stretch(batches, steps)
+            if self.shuffle and not taken:
+                self._log_first(batches)
+            taken += steps
             self._warn(REPEATING, repeats)
             self._warn(_OVERSIZE, self.planner.oversize_keys(batches))
             rng.shuffle(batches)  # type: ignore[arg-type]
@@ -123,6 +125,15 @@ class UtteranceStream:
             mean = np.mean([bins(self._check(utterance)) for utterance in probed])
         size = min(self.planner.cap / mean, self.planner.max_batch_size or math.inf)
         return int(max(size, 1) * BATCHES_PER_BUFFER)
+
+    def _log_first(self, batches: Batches) -> None:
+        if batches and logger.isEnabledFor(logging.INFO):
+            found = self.planner.figures(batches)
+            logger.info(
+                f"[train] stream: the first buffer has {found.utterances:,} utterances "
+                f"in {found.steps:,} steps; fullest batch {found.peak:.1%} of the cap; "
+                f"padding {found.padding:.1%}; useful {found.useful:.1%}"
+            )
 
     def _warn(self, message: str, own_keys: list[str]) -> None:
         """ESPnet mutes the warnings of the other ranks, so the first speaks for all."""

@@ -101,6 +101,14 @@ def test_attention_plots_get_single_utterances(corpus, tmp_path):
     assert [len(keys) for keys, _ in plots.build_iter(1)] == [1, 1]
 
 
+def test_the_log_gives_the_figures_of_the_first_buffer(corpus, tmp_path, caplog):
+    caplog.set_level("INFO")
+    stream = factory(corpus, tmp_path, {"batch_conf": {"buffer_size": 61}})
+    padded = [b["speech"].numel() + b["text"].numel() for _, b in stream.build_iter(1)]
+    figures = f"{len(padded)} steps; fullest batch {max(padded) / CAP:.1%} of the cap"
+    assert f"61 utterances in {figures}" in caplog.text
+
+
 def test_no_batch_mixes_categories(tmp_path):
     corpus = support.speech_corpus(tmp_path / "data", train=30, valid=1)
     category = {key: i % 3 for i, key in enumerate(corpus.train.keys)}
