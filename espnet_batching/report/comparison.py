@@ -18,10 +18,6 @@ from espnet_batching.report.training import Changes, Training
 from espnet_batching.samplers.budget import BudgetBatchSampler
 from espnet_batching.samplers.planned import PlannedSampler
 
-FRESHNESS_COSTS = (
-    "On this corpus, new batches in every epoch cost more room than the cap saves. "
-    "A higher batch_conf.max_repeat gives some of it back."
-)
 _OTHER_BUDGETS = ("max_seconds", "max_memory")
 _REPEATS_TRIED = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 # The options that mean the same to `bucket` and `budget`.
@@ -89,12 +85,20 @@ def compare(
             f"{before.batch_type} mixes the categories of utt2category; budget keeps "
             "them apart, which costs some room."
         )
-    if (
-        after.figures.useful < before.figures.useful
-        and after.figures.repeat < before.figures.repeat
-    ):
-        training.notes.append(FRESHNESS_COSTS)
+    if after.figures.useful < before.figures.useful:
+        note_cost_of_mixing(training, changes, after.figures.steps)
     return Comparison(training, under_cap(before, sampler.cap), after, sampler, changes)
+
+
+def note_cost_of_mixing(training: Training, changes: Changes, steps: int) -> None:
+    """Explain a loss against stock batches, if new batch-mates are its cause."""
+    conf = {**training.request(changes).batch_conf, "max_repeat": 1}
+    fewest = len(training.plan({**changes, "batch_conf": conf}))
+    if fewest < 0.99 * steps:
+        training.notes.append(
+            f"On this corpus, new batches in every epoch cost {steps - fewest:,} of "
+            f"the {steps:,} steps. A higher batch_conf.max_repeat gives them back."
+        )
 
 
 def under_cap(score: Score, cap: float) -> Score:

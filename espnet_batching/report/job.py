@@ -39,7 +39,9 @@ def describe_job(
     named = [p / "config.yaml" if _is_experiment(p) else p for p in paths]
     configs = [p for p in named if p.suffix in (".yaml", ".yml")]
     data = [p for p in named if p not in configs]
-    if config_file is not None:
+    if config_file and config_file.is_dir() and not _is_experiment(config_file):
+        data.append(config_file)  # `migrate STATS CONFIG`, in the order of `report`.
+    elif config_file is not None:
         configs.append(
             config_file / "config.yaml" if config_file.is_dir() else config_file
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 from espnet_batching.errors import BatchingError
 from espnet_batching.report import stock
-from espnet_batching.report.comparison import FRESHNESS_COSTS, under_cap
+from espnet_batching.report.comparison import note_cost_of_mixing, under_cap
 from espnet_batching.report.progress import Announce
 from espnet_batching.report.scores import Score
 from espnet_batching.report.switch import keep_validation, same_peak_bins, to_budget
@@ -55,7 +55,7 @@ def migrate(training: Training, announce: Announce) -> Migration:
     guess = bins * same_peak.score.figures.steps / steps
     same_steps = variant(_bins_for_steps(training, steps, guess, announce))
     if same_peak.score.figures.steps > (1 + PROMISED) * steps:
-        training.notes.append(FRESHNESS_COSTS)
+        note_cost_of_mixing(training, same_peak.changes, same_peak.score.figures.steps)
     if abs(same_steps.score.figures.steps - steps) > PROMISED * steps:
         accum_grad = training.request({}).accum_grad
         training.notes.append(

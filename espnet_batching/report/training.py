@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from espnet_batching.errors import BatchingError, did_you_mean
@@ -10,6 +11,7 @@ from espnet_batching.integration.calibration import FILE_NAME
 from espnet_batching.integration.calibration.sampler import in_bytes
 from espnet_batching.memory import store
 from espnet_batching.memory.calibration import Calibration
+from espnet_batching.memory.sizes import format_memory, parse_memory
 from espnet_batching.options import at_least, convert
 from espnet_batching.planning.arrays import Array
 from espnet_batching.planning.cost import Cost
@@ -75,7 +77,7 @@ class Training:
         batch_type = changes.get("batch_type", self.batch_type)
         request = self.request(changes)
         if batch_type == "budget" and "max_memory" in request.batch_conf:
-            found = self._calibration()
+            found = self._calibration
             return in_bytes(request, found.streams, found.cost, found.cap)
         sampler = BATCH_TYPES[batch_type].from_request(request)
         assert isinstance(sampler, PlannedSampler)
@@ -117,16 +119,30 @@ class Training:
             epochs=epochs,
         )
 
+    @cached_property
     def _calibration(self) -> Calibration:
         assert self._config_file is not None
         path = self._config_file.with_name(FILE_NAME)
         if not path.is_file():
             raise BatchingError(
-                "batch_conf.max_memory gets its cost from the model when training "
-                f"starts, and there is no {path} yet. Name the experiment's "
-                "config.yaml then, or give --batch_bins to see a budget in bins now."
+                "batch_conf.max_memory has no plan until a training has measured the "
+                f"model and written {FILE_NAME}. Name that experiment's config.yaml "
+                "then, or give --batch_bins to see a budget in bins now."
             )
-        return store.parse(path.read_bytes(), path)[0]
+        found = store.parse(path.read_bytes(), path)[0]
+        wanted = self.config["batch_conf"]["max_memory"]
+        # A percentage is of the training's device, which this machine may lack.
+        if "%" not in str(wanted) and parse_memory(wanted) != found.limit:
+            raise BatchingError(
+                f"max_memory is {wanted}, but {path} was measured for "
+                f"{format_memory(found.limit)}. Start the training to measure again."
+            )
+        if bool(found.parts.get("DDP buckets")) != (self.world_size > 1):
+            self.notes.append(
+                f"{FILE_NAME} is from another number of GPUs. DDP takes memory of its "
+                "own, so a training would measure again and its figures would differ."
+            )
+        return found
 
     def _batch_type(self) -> str:
         config = self.config
@@ -139,6 +155,8 @@ class Training:
         # ESPnet's default is folded, but without a config there is none to follow.
         default = "folded" if self._config_file or "fold_length" in config else "numel"
         name = config.get("batch_type") or default
+        if name == "stream":
+            raise BatchingError("stream is an iterator_type, not a batch_type.")
         if name not in _TYPES:
             raise BatchingError(
                 f"batch_type is {name!r}.{did_you_mean(name, _TYPES)} These can be "
@@ -177,6 +195,12 @@ class Training:
             self.notes.append(
                 f"This batch_bins holds about {_UTTERANCES_PER_RANK} average "
                 "utterances on each GPU. Give yours with --batch_bins or --config."
+            )
+        own = {"max_memory", "max_seconds"} & set(config.get("batch_conf") or ())
+        by_bins = self.batch_type in (*stock.BY_BINS, "budget")
+        if by_bins and not own and config.get("batch_bins") is None:
+            self.notes.append(
+                "The config sets no batch_bins; this is ESPnet's default."
             )
         if self.batch_type != "folded":
             return

@@ -58,7 +58,7 @@ def table_rows(scores: Sequence[Score], world_size: int, peak_of: str) -> list[R
 
 def heading(training: Training) -> str:
     ranks = training.world_size
-    where = f"{ranks} GPUs" if ranks > 1 else "one device"
+    where = f"{ranks} devices" if ranks > 1 else "one device"
     return f"{len(training.table):,} utterances on {where}"
 
 
@@ -88,7 +88,8 @@ def verdict(before: Score, after: Score) -> str:
     else:
         outcome = f"which gains nothing (useful goes {useful})"
     trade = f"{switching} gives {difference(old, new)}, {outcome}"
-    return f"{trade}, but the cap is hard and {repeat}." if fresher else f"{trade}."
+    hard = "" if (new.peak or 0) > 1 else "the cap is hard and "
+    return f"{trade}, but {hard}{repeat}." if fresher else f"{trade}."
 
 
 def difference(old: Figures, new: Figures) -> str:

@@ -69,6 +69,13 @@ def test_a_budget_in_bytes_is_read_from_the_experiment(cli, config, tmp_path):
     assert in_bins["cap"] == 30_000
 
     run = support.train("asr", corpus, tmp_path / "exp", options | {"max_epoch": 1})
+    on_two = cli.json("report", run.output_dir, "--world_size=2")
+    assert "another number of GPUs" in " ".join(on_two["notes"])
+    edited = run.output_dir / "edited.yaml"
+    edited.write_text(
+        (run.output_dir / "config.yaml").read_text().replace("6MiB", "9MiB")
+    )
+    assert "measured for 6.00 MiB" in cli.refusal("report", edited)
     assert (
         cli.json("report", run.output_dir)["budget"]["steps"] == len(run.batches()) > 1
     )

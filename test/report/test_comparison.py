@@ -155,6 +155,19 @@ def test_the_verdict_admits_a_loss_and_names_its_cause(cli, stats):
     assert "a net loss" in report["verdict"] and "max_repeat" in report["notes"][-1]
 
 
+def test_a_loss_is_not_blamed_on_mixing_where_batches_are_single(cli, stats):
+    report = cli.json("report", stats.folder, "--batch_bins=100000")
+    assert "a net loss" in report["verdict"] and "cap is hard" not in report["verdict"]
+    assert not any("max_repeat" in note for note in report["notes"])
+
+
+def test_migrate_takes_the_stats_folder_first_too(cli, stats, config):
+    path = config(batch_type="numel")
+    result = cli.json("migrate", stats.folder, path)
+    assert result == cli.json("migrate", path, stats.folder)
+    assert any("sets no batch_bins" in note for note in result["notes"])
+
+
 def test_the_verdict_admits_that_nothing_is_gained(cli, stats):
     path = stats.write("speech_shape", dict.fromkeys(stats.speech, 100))
     assert "gains nothing" in cli.json("report", path, "--batch_bins=1999")["verdict"]
