@@ -27,7 +27,7 @@ def calibrate(
     max_memory: str | int,
     *,
     loss: Loss | None = None,
-    optimizers: Sequence[torch.optim.Optimizer] = (),
+    optimizers: torch.optim.Optimizer | Sequence[torch.optim.Optimizer] = (),
     accumulate: bool = False,
     distributed: bool = False,
     path: str | os.PathLike[str] | None = None,
@@ -79,6 +79,8 @@ def calibrate(
         lambda rows: make_batch(rows.tolist()),
         lambda cost, cap: plan_batches(columns, cost, cap, seed=0),
     )
+    if isinstance(optimizers, torch.optim.Optimizer):
+        optimizers = [optimizers]
     loss = loss or partial(loss_of, model)
     rehearsal = Rehearsal(model, loss, optimizers, accumulate, ranks=ranks)
     if distributed:

@@ -91,7 +91,8 @@ def test_a_mistake_is_refused_in_plain_words(prepared, options, message):
 def test_help_lists_shared_options_and_the_tasks_own(copy_recipe, name, option):
     output = copy_recipe(name).run("--help").stdout
     assert "--stop_stage 100\n" in output
-    assert option in output
+    assert f"{option} conf/train_budget.yaml\n" in output
+    assert "\tcollect statistics\n" in output
 
 
 def test_ending_the_job_runner_ends_its_jobs(egs, tmp_path):

@@ -95,7 +95,7 @@ def test_what_a_model_keeps_counts_during_the_update():
     extra = model.extra
     model.extra = lambda *given: extra(*given) + sum(w.sum() for w in model.large)
     optimizer = torch.optim.Adam(model.parameters(), foreach=True)
-    batches = run(model, 22 * MIB, optimizers=[optimizer]).batches(UTTERANCES.lengths)
+    batches = run(model, 22 * MIB, optimizers=optimizer).batches(UTTERANCES.lengths)
     peaks = step_peaks(model, optimizer, UTTERANCES, batches)
     assert 20 * MIB < peaks.max() <= 22 * MIB
 

@@ -1,5 +1,6 @@
 """Train a recipe with stock batches and with budget, on the CPU, and compare the runs.
 
+It makes two full trainings for each seed, and about 15 of three epochs.
 Finished trainings are kept, so the same command goes on after an interruption.
 """
 
@@ -206,7 +207,7 @@ def main() -> None:
     add("--rounds", type=int, default=3, help="short, timed trainings of each")
     add("--output", type=Path, default="exp/compare", help="folder for all runs")
     add("--max_trainings", type=float, default=math.inf, help="pause after so many")
-    add("options", nargs="*", help="for run.sh, after --")
+    add("options", nargs="*", help="for run.sh, as in: -- --token_type char")
     args = parser.parse_args()
     if args.seeds < 2 or args.rounds < 1:
         parser.error("a spread needs --seeds 2 or more, and --rounds 1 or more")

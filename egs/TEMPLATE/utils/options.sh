@@ -30,9 +30,13 @@ die() {
     exit 1
 }
 
+# With the values so far, which are run.sh's where it gives any.
 list_options() {
-    grep -hE '^[a-z0-9_]+=.* # ' "${BASH_SOURCE[0]}" "$0" |
-        sed -E 's/^([a-z0-9_]+)=([^#]*[^ #])? +# (.*)/  --\1 \2\n        \3/'
+    local line name
+    while read -r line; do
+        name=${line%%=*}
+        printf '  --%s %s\n        %s\n' "${name}" "${!name}" "${line#* # }"
+    done < <(grep -hE '^[a-z0-9_]+=.* # ' "${BASH_SOURCE[0]}" "$0")
 }
 
 parse_options() {
@@ -40,14 +44,15 @@ parse_options() {
     while [ $# -gt 0 ]; do
         case $1 in
         -h | --help)
-            printf 'Usage: ./run.sh [OPTION VALUE]...\n\n%s\n' "$(list_options)"
+            printf 'Usage: ./run.sh [OPTION VALUE]...\n\n%s\n\nStages:\n' "$(list_options)"
+            sed -nE 's/^if begin ([0-9]+) "([^"]*)".*/  \1\t\2/p' "$0"
             exit
             ;;
         --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
         esac
         option_name=${1#--}
         option_name=${option_name//-/_}
-        [[ $1 = --* && $(list_options) = *"  --${option_name} "* ]] ||
+        [[ $1 = --* && $'\n'$(list_options) = *$'\n'"  --${option_name} "* ]] ||
             die "unknown option '$1'; --help lists the options"
         [ $# -ge 2 ] || die "$1 needs a value"
         option_value=$2

@@ -200,7 +200,7 @@ make_report() {
     # Status 2 is a config with no plan to show, such as a stream's. It may still train.
     case ${status} in
     0) say "Batching report: ${report}.txt and .html" ;;
-    2) say "No batching report at this stage; ${report}.log says why" ;;
+    2) say "No batching report: $(sed -n 's/^espnet-batching: error: //p' "${report}.log")" ;;
     *) die "the batching report failed; see ${report}.log" ;;
     esac
 }
