@@ -158,10 +158,9 @@ class Plan:
     @cached_property
     def _longest(self) -> list[tuple[int, int]]:
         """The longest row of each stream, and the rank that has it."""
-        planned = np.full(self._lengths.shape[1], False)
-        if len(self.members) - len(self.repeated) == len(planned):
-            planned[:] = True
-        else:
+        planned: Array | bool = True  # Several times faster than an array of it.
+        if len(self.members) - len(self.repeated) < self._lengths.shape[1]:
+            planned = np.full(self._lengths.shape[1], False)
             planned[self.members] = True
         tops = (s == s.max(where=planned, initial=0) for s in self._lengths)
         places = dict.fromkeys(int(top[self.members].argmax()) for top in tops)

@@ -58,17 +58,17 @@ class Seating:
         end = 0
         for own, size in enumerate(self.pools.cells.sizes.astype(np.int64).tolist()):
             start, end = end, self._own_ends[own]
-            taken = dict(enumerate(left[start:end], start))
-            stayers = sum(taken.values())
-            wanted = [
-                (pool, left[pool] * share) for pool, share in offered.get(own, ())
-            ]
-            total = 0.0
-            for _, want in wanted:  # sum() rounds differently between Python versions.
-                total += want
-            count = max(-(-stayers // size), round((stayers + total) / size))
+            mine = left[start:end]
+            stayers, wanted, total = sum(mine), [], 0.0
+            for pool, share in offered.get(own, ()):
+                wanted.append((pool, want := left[pool] * share))
+                total += want  # sum() rounds differently between Python versions.
+            count = -(-stayers // size)
+            if total:
+                count = max(count, round((stayers + total) / size))
             if not count:
                 continue
+            taken = dict(enumerate(mine, start))
             room = count * size - stayers
             scale, due = min(1.0, room / total) if total else 0.0, 0.5
             for pool, want in wanted:
@@ -83,11 +83,11 @@ class Seating:
             if room == count * size:
                 continue
             for pool, moved in taken.items():
-                flows += (pool, len(batches), moved)
+                if moved:
+                    flows += (pool, len(batches), moved)
             batches.append(count - room // size)
             owners.append(own)
-        table = np.array(flows).reshape(-1, 3)
-        pools, cells, counts = table[table[:, 2] > 0].T
+        pools, cells, counts = np.fromiter(flows, np.int64).reshape(-1, 3).T
         category = self.pools.cells.category[owners]
         return Skeleton(
             pools, cells, counts, np.array(batches), category, self._world_size
