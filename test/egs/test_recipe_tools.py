@@ -1,5 +1,8 @@
+import numpy as np
 import pytest
+import torch
 from recipe_tools import compare, score, tables
+from recipe_tools.meter import metered
 
 
 def write(path, text):
@@ -64,3 +67,11 @@ def test_a_comparison_does_not_mix_runs_of_different_configs(copy_recipe):
     assert "Paused" in recipe.refusal("--max_trainings", 0, script="compare.sh")
     other = ["--ours", "conf/train_bucket.yaml"]
     assert "holds runs of other configs" in recipe.refusal(*other, script="compare.sh")
+
+
+def test_the_meter_counts_a_batch_whoever_allocated_it():
+    model, peaks = torch.nn.Linear(1, 1), []
+    batches = torch.zeros(1000), torch.from_numpy(np.zeros(1000, np.float32))
+    for batch in metered(batches, model, [], peaks):
+        batch.clone()
+    assert peaks == [8008, 8008]

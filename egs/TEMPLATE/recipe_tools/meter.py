@@ -9,7 +9,7 @@ import resource
 import runpy
 import sys
 import time
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,20 @@ from espnet2.train.trainer import Trainer
 from espnet_batching.integration.seams import require_known_espnet, wrap
 
 
-def tensor_meter(model: Any, optimizers: Any) -> Any:
+def metered(
+    batches: Iterable[Any], model: Any, optimizers: Any, peaks: list[int]
+) -> Iterator[Any]:
+    """Pass on the batches, and append each step's peak to `peaks`.
+
+    The meter is told of each batch, as it cannot see memory that numpy allocated.
+    """
     # Imported late, so that a run without --memory holds none of it.
     from espnet_batching.memory.meter import PeakMeter, device_of
 
-    return PeakMeter(device_of(model), model, optimizers)
+    for batch in batches:
+        with PeakMeter(device_of(model), model, optimizers, batch) as meter:
+            yield batch
+        peaks.append(meter.peak)
 
 
 def main() -> None:
@@ -35,15 +44,17 @@ def main() -> None:
     epochs: list[dict[str, float | None]] = []
 
     def train(original: Any, *positional: Any, **given: Any) -> Any:
-        meter = args.memory and tensor_meter(given["model"], given["optimizers"])
+        peaks: list[int] = []
+        if args.memory:
+            holders = given["model"], given["optimizers"]
+            given["iterator"] = metered(given["iterator"], *holders, peaks)
         start = time.process_time()
-        with meter or nullcontext():
-            result = original(*positional, **given)
+        result = original(*positional, **given)
         epochs.append(
             {
                 "cpu_seconds": time.process_time() - start,
                 "steps": given["reporter"].count,
-                "tensor_bytes": meter.peak if meter else None,
+                "tensor_bytes": max(peaks, default=None),
             }
         )
         return result
@@ -54,7 +65,8 @@ def main() -> None:
         path = Path(given["trainer_options"].output_dir, "meter.json")
         path.write_text(json.dumps({"resident_bytes": resident, "epochs": epochs}))
 
-    wrap(Trainer, "train_one_epoch", train, ["model", "optimizers", "reporter"])
+    needed = ["model", "iterator", "optimizers", "reporter"]
+    wrap(Trainer, "train_one_epoch", train, needed)
     wrap(Trainer, "run", run, ["trainer_options"])
     require_known_espnet()
     sys.argv = args.command
