@@ -41,11 +41,12 @@ def test_a_product_term_caps_frames_times_tokens():
 
 @pytest.mark.parametrize("rate", [{"sample_rate": 100}, {"frame_shift": 0.01}])
 def test_max_seconds_caps_the_padded_speech_alone(rate):
-    files = Corpus([110] * 12, [999] * 12, dims=(80, 80)).files[::-1]
-    assert {len(b) for b in BudgetBatchSampler(1, files, max_seconds=3.3, **rate)} == {
+    # In floats, 1.14 s is just under three utterances of 38 frames.
+    files = Corpus([38] * 12, [999] * 12, dims=(80, 80)).files[::-1]
+    assert {len(b) for b in BudgetBatchSampler(1, files, max_seconds=1.14, **rate)} == {
         3
     }
-    assert {len(b) for b in BucketBatchSampler(8, files, max_seconds=3.3, **rate)} == {
+    assert {len(b) for b in BucketBatchSampler(8, files, max_seconds=1.14, **rate)} == {
         2
     }
 
