@@ -10,6 +10,7 @@ import numpy as np
 
 from espnet_batching.errors import BatchingError
 from espnet_batching.options import at_least
+from espnet_batching.planning.epochs import Epoch
 from espnet_batching.planning.measures import Figures, batch_costs
 from espnet_batching.report.progress import Announce
 from espnet_batching.report.scores import Score
@@ -45,12 +46,10 @@ class Comparison:
 
     def trade(self, announce: Announce) -> Iterator[Figures]:
         """`budget`'s figures for other values of `max_repeat` that can be reached."""
-        conf = self.training.request(self.changes).batch_conf
         for share in _REPEATS_TRIED:
             announce(f"Planning with max_repeat {share}")
-            changes = {**self.changes, "batch_conf": {**conf, "max_repeat": share}}
             with suppress(BatchingError):
-                yield self.training.plan(changes).figures()
+                yield _with_max_repeat(self.training, self.changes, share).figures()
 
 
 def compare(
@@ -92,13 +91,19 @@ def compare(
 
 def note_cost_of_mixing(training: Training, changes: Changes, steps: int) -> None:
     """Explain a loss against stock batches, if new batch-mates are its cause."""
-    conf = {**training.request(changes).batch_conf, "max_repeat": 1}
-    fewest = len(training.plan({**changes, "batch_conf": conf}))
+    fewest = len(_with_max_repeat(training, changes, 1))
     if fewest < 0.99 * steps:
         training.notes.append(
             f"On this corpus, new batches in every epoch cost {steps - fewest:,} of "
             f"the {steps:,} steps. A higher batch_conf.max_repeat gives them back."
         )
+
+
+def _with_max_repeat(
+    training: Training, changes: Changes, share: float
+) -> PlannedSampler:
+    conf = {**training.request(changes).batch_conf, "max_repeat": share}
+    return training.plan({**changes, "batch_conf": conf})
 
 
 def under_cap(score: Score, cap: float) -> Score:
@@ -171,8 +176,7 @@ def _numel_beside(
     changes = {"batch_type": "numel", "batch_bins": batch_bins}
     rows = None
     if ours.left_out or sampler.conf.weights:
-        epochs = (sampler.epoch(1, rank) for rank in range(training.world_size))
-        rows = np.sort(np.concatenate([epoch.rows for epoch in epochs]))
+        rows = np.sort(Epoch.joined(sampler.epochs(1)).rows)
         training.notes.append(
             "numel is given the utterances of an epoch of budget, so that leaving some "
             "out is no gain."

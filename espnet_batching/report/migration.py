@@ -57,12 +57,14 @@ def migrate(training: Training, announce: Announce) -> Migration:
     if same_peak.score.figures.steps > (1 + PROMISED) * steps:
         note_cost_of_mixing(training, same_peak.changes, same_peak.score.figures.steps)
     if abs(same_steps.score.figures.steps - steps) > PROMISED * steps:
-        accum_grad = training.request({}).accum_grad
-        training.notes.append(
+        note = (
             f"No batch_bins that was tried gives {steps:,} steps; this is the nearest."
-            + (accum_grad > 1)
-            * f" With accum_grad {accum_grad}, budget's steps are a multiple of it."
         )
+        if (accum_grad := training.request({}).accum_grad) > 1:
+            note += (
+                f" With accum_grad {accum_grad}, budget's steps are a multiple of it."
+            )
+        training.notes.append(note)
     return Migration(training, under_cap(before, peak), same_peak, same_steps)
 
 

@@ -92,7 +92,7 @@ class Training:
             table=self.table,
             lengths=sampler.lengths,
             cost=sampler.cost,
-            epochs=[sampler.epoch(1, rank) for rank in range(self.world_size)],
+            epochs=sampler.epochs(1),
         )
 
     def score_stock(

@@ -76,10 +76,7 @@ class Batches(Sequence[tuple[str, ...]]):
         if not isinstance(other, Batches) or other._table is not self._table:
             return [*self, *other]
         a, b = self._sorted(self._places), other._sorted(other._places)
-        joined = Epoch.from_sizes(
-            np.append(a.rows, b.rows), np.append(a.sizes, b.sizes)
-        )
-        return Batches(self._table, joined, None)
+        return Batches(self._table, Epoch.joined([a, b]), None)
 
     def __radd__(self, other: Sequence[tuple[str, ...]]) -> Sequence[tuple[str, ...]]:
         return [*other, *self] if len(other) else self[:]

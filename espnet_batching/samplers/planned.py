@@ -135,6 +135,10 @@ class PlannedSampler(AbsSampler):
             passes.append(Epoch(self._turns.seated(turn)[seats.rows], seats.offsets))
         return Epoch.joined(passes)
 
+    def epochs(self, seed: int) -> list[Epoch]:
+        """`epoch` for every rank."""
+        return [self.epoch(seed, rank) for rank in range(self.settings.world_size)]
+
     def rank_keys(self) -> set[str]:
         """Every key that this rank will ever be given."""
         return set(

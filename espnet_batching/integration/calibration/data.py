@@ -112,8 +112,7 @@ class Part:
         with _samplers_silenced():
             sampler = in_bytes(self._request, self._table.streams, cost, cap)
         # The hardest batch may be any rank's.
-        ranks = range(self._request.world_size)
-        return Epoch.joined([sampler.epoch(0, rank) for rank in ranks])
+        return Epoch.joined(sampler.epochs(0))
 
     def _categories(self, rows: Ints) -> Ints | None:
         """Numbered from the widest. Of many, those of equal widths count as one."""
